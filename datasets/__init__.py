@@ -1,0 +1,1 @@
+"""Raw logs, to events, to per-window tables, to DGL heterographs."""

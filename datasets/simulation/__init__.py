@@ -1,0 +1,1 @@
+"""Seeded networks under attack, written as raw files in each native log format."""

@@ -1,0 +1,1 @@
+"""Graph operations and layers that any model can build on."""

@@ -1,0 +1,1 @@
+"""Experiments that list runs for the runner."""
