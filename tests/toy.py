@@ -1,0 +1,3 @@
+from benchmark.toy import toy_dataset
+
+__all__ = ["toy_dataset"]
