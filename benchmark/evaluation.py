@@ -65,18 +65,23 @@ def forecasts(model: Model, problem: Problem, split: Split) -> Iterator[Forecast
         yield scores.hosts.detach().float().cpu().numpy(), scores.edges.detach().float().cpu().numpy()
 
 
-def average_precisions(
-    problem: Problem, split: Split, scored: Iterable[Forecast], tasks: Sequence[Task]
-) -> dict[Task, float]:
-    """Each task's AP alone, which is all that choosing an epoch needs."""
+def validation_metrics(model: Model, problem: Problem, tasks: Sequence[Task]) -> dict[str, float]:
+    """`val_score` chooses epochs and settings: the tasks' mean AP, or minus the loss if the split has no positives."""
+    targets = problem.targets["validation"]
+    if not np.isin(targets, problem.dataset.attacks.window).any():
+        losses = [
+            sum(_loss_if_all_benign(_items(problem, target, forecast, task).scores) for task in tasks)
+            for target, forecast in zip(targets.tolist(), forecasts(model, problem, "validation"), strict=True)
+        ]
+        return {"val_loss": float(np.mean(losses)), "val_score": -float(np.mean(losses))}
     tallies = defaultdict(list)
-    for target, forecast in zip(problem.targets[split].tolist(), scored, strict=True):
+    for target, forecast in zip(targets.tolist(), forecasts(model, problem, "validation"), strict=True):
         attacks = problem.attacks(target)
         for task in tasks:
-            tallies[task].append(
-                _items(problem, target, forecast, task).tally(_positives(problem.roster, attacks, task))
-            )
-    return {task: float(average_precision(*Ranking.of(tallies[task]).pooled())) for task in tasks}
+            items = _items(problem, target, forecast, task)
+            tallies[task].append(items.tally(_positives(problem.roster, attacks, task)))
+    metrics = {f"val_{task}_ap": float(average_precision(*Ranking.of(tallies[task]).pooled())) for task in tasks}
+    return metrics | {"val_score": float(np.mean(list(metrics.values())))}
 
 
 def evaluate(
@@ -124,6 +129,10 @@ def _items(problem: Problem, target: int, forecast: Forecast, task: Task) -> _Sc
     if not np.isfinite(scores).all():
         raise Diverged(f"The {task} scores for window {target} are not finite.")
     return _Scored(items, scores)
+
+
+def _loss_if_all_benign(logits: Floats) -> float:
+    return float(np.logaddexp(0, logits).sum()) / max(len(logits), 1)
 
 
 def _positives(roster: Roster, attacks: Attacks, view: str) -> Ints:

@@ -4,13 +4,15 @@
 bootstrap can pass many weighted sums of windows at once.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import digamma
 
-from benchmark.ranking import Ranking
+from benchmark.ranking import Ranking, Tally
 
+VIEWS = ("node", "node_onset", "node_destination", "node_destination_onset", "edge", "edge_onset")
 HITS_AT = (1, 10)
 ALERTS = (10, 100)
 
@@ -78,6 +80,13 @@ def measure(ranking: Ranking) -> dict[str, float]:
         "coverage": float(_ratio((positives * ranking.covered).sum(), positives.sum())),
         "covered_ap": float(average_precision(positives * ranking.covered, negatives)),
     }
+
+
+@cache
+def metric_names() -> tuple[str, ...]:
+    """The name of every test metric, defined for a run or not."""
+    nothing = np.empty(0, np.float32)
+    return tuple(f"{view}_{name}" for view in VIEWS for name in measure(Ranking.of([Tally.of(nothing, nothing)])))
 
 
 def _of_order(ranking: Ranking) -> dict[str, float]:

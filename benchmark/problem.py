@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import psutil
@@ -19,9 +19,9 @@ from benchmark.models.memory import Archive
 from benchmark.models.past import Candidates, Example, KnownAttacks, Labels, Past
 from benchmark.models.snapshot import Snapshot
 from benchmark.scaler import Scaler
+from benchmark.specs import LabelDelay
 from benchmark.splits import RECENT, Split, split_targets
 
-LabelDelay = int | Literal["never"]
 T = TypeVar("T")
 
 CPU = torch.device("cpu")

@@ -1,0 +1,66 @@
+"""A trained model on disk: JSON and safetensors, so that loading never unpickles."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import yaml
+from safetensors.torch import load_file, save
+
+from benchmark.datasets.schema import Kind, Relation, Schema
+from benchmark.formats import MODEL_FORMAT, require_readable
+from benchmark.models.model import Model
+from benchmark.plugins import MODELS
+from benchmark.scaler import Scaler
+from benchmark.specs import LabelDelay
+
+FOLDER_NAME = "model"
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    name: str
+    model: Model
+    scaler: Scaler
+    label_delay: LabelDelay
+    dataset: str
+    dataset_settings: dict[str, Any]
+    """Those that differ from the data set's defaults."""
+
+    def save(self, folder: Path) -> None:
+        card = {
+            "format": MODEL_FORMAT,
+            "model": self.name,
+            "settings": self.model.settings.model_dump(mode="json"),
+            "schema": asdict(self.model.schema),
+            "node_scale": self.scaler.node_scale.tolist(),
+            "edge_scale": self.scaler.edge_scale.tolist(),
+            "label_delay": self.label_delay,
+            "dataset": self.dataset,
+            "dataset_settings": self.dataset_settings,
+        }
+        folder.mkdir(parents=True)
+        (folder / "model.json").write_text(json.dumps(card, indent=1))
+        (folder / "weights.safetensors").write_bytes(save(self.model.weights()))
+        flavors = {"python_function": {"loader_module": "benchmark.pyfunc"}}
+        (folder / "MLmodel").write_text(yaml.safe_dump({"flavors": flavors}))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        card = json.loads((folder / "model.json").read_text())
+        require_readable("weights", card["format"], MODEL_FORMAT)
+        stored = card["schema"]
+        schema = Schema(
+            tuple(Kind(**kind) for kind in stored["kinds"]),
+            tuple(Relation(**relation) for relation in stored["relations"]),
+            tuple(stored["node_features"]),
+            tuple(stored["edge_features"]),
+            stored["window_seconds"],
+        )
+        plugin = MODELS.load(card["model"])
+        model = plugin(schema, plugin.Settings.parse(card["settings"]))
+        model.load_weights(load_file(folder / "weights.safetensors"))
+        scaler = Scaler(np.array(card["node_scale"], np.float32), np.array(card["edge_scale"], np.float32))
+        return cls(card["model"], model, scaler, card["label_delay"], card["dataset"], card["dataset_settings"])
