@@ -7,6 +7,7 @@ RUN_FORMAT = 1
 SCORES_FORMAT = 1
 MODEL_FORMAT = 1
 CHECKPOINT_FORMAT = 1
+STUDY_FORMAT = 1
 
 
 def require_readable(what: str, found: int, newest: int) -> None:
