@@ -1,11 +1,21 @@
 """Typed settings, as data sets, models and runs declare them."""
 
 from collections.abc import Mapping
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from benchmark.datasets.errors import UserError, unknown
+
+
+def _words(value: Any) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    return tuple(str(word).strip() for word in (value if isinstance(value, list | tuple) else str(value).split(",")))
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+"""A list, which the command line gives as `a,b`."""
 
 
 class Settings(BaseModel):
