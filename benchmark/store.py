@@ -87,7 +87,7 @@ class Store:
         return self._experiments[name]
 
     def runs(self, experiment: str | None = None, status: str | None = None, **tags: str) -> Iterator["Run"]:
-        """This suite's runs with these tags, newest first. Tags to match are digests or fixed words, not users' text."""
+        """This suite's runs with these tags, newest first. Match only digests or fixed words, never users' text."""
         ids = [experiment] if experiment else [found.experiment_id for found in self.client.search_experiments()]
         clauses = ["tags.run_format != ''", *(f"tags.`{name}` = '{value}'" for name, value in tags.items())]
         clauses += [f"attributes.status = '{status}'"] if status else []
