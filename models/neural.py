@@ -12,13 +12,18 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmark.datasets.rules import Task
 from benchmark.datasets.schema import Schema
-from benchmark.models.blocks.heads import EdgeHead
+from benchmark.models.blocks import cpu
+from benchmark.models.blocks.dense import MLP, Dropout
+from benchmark.models.blocks.graph import Graph
+from benchmark.models.blocks.heads import EdgeHead, distinct_candidates
 from benchmark.models.history import History
 from benchmark.models.model import Between, Model, ModelSettings, SearchSpace
 from benchmark.models.past import Candidates, Labels, Past, Scores
 from benchmark.models.snapshot import Snapshot
 
 CANDIDATES_AT_ONCE = 100_000
+CANDIDATES_WORTH_SHARING = 4096
+EDGES_AT_ONCE = 50_000
 
 
 class NeuralSettings(ModelSettings):
@@ -34,6 +39,20 @@ class NeuralSettings(ModelSettings):
         if not self.node_weight and not self.edge_weight:
             raise ValueError("node_weight and edge_weight are both 0, which leaves nothing to learn.")
         return self
+
+
+class HeadedSettings(NeuralSettings):
+    heads: int = Field(4, ge=1, le=64, description="attention heads, among which the hidden size is divided")
+
+    @model_validator(mode="after")
+    def _heads_divide_hidden(self) -> Self:
+        if self.hidden % self.heads:
+            raise ValueError(f"hidden={self.hidden} must be a multiple of heads={self.heads}.")
+        return self
+
+
+class LayeredSettings(NeuralSettings):
+    layers: int = Field(2, ge=1, le=16, description="graph layers on each snapshot")
 
 
 class States(NamedTuple):
@@ -63,17 +82,18 @@ class NeuralModel(Model, nn.Module):
     def __init__(self, schema: Schema, settings: Any) -> None:
         super().__init__(schema, settings)
         hidden = settings.hidden
-        self.dropout = nn.Dropout(settings.dropout)
-        self.host_head = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, 1))
-        self.edge_head = EdgeHead(hidden, len(schema.relations))
+        self.dropout = Dropout(settings.dropout)
+        self.host_head = MLP(hidden, hidden, 1)
+        self.edge_head = EdgeHead(schema, hidden)
+        cpu.keep_freed_memory()
 
-    def encode(self, snapshot: Snapshot) -> Tensor:
+    def encode(self, snapshot: Snapshot, /) -> Tensor:
         """[len(snapshot.x), any width] from one snapshot alone. Evaluation calls it once for each snapshot."""
         return snapshot.x
 
     @abstractmethod
-    def node_states(self, history: History, encoded: Sequence[Tensor]) -> Tensor:
-        """[history.rows, hidden], given each snapshot's encoding as [history.rows, width], oldest first."""
+    def node_states(self, history: History, encoded: Tensor) -> Tensor:
+        """[history.rows, hidden], given the encoded snapshots as [L, history.rows, width], oldest first."""
 
     def host_logits(self, past: Past, states: States) -> Tensor:
         """[hosts]"""
@@ -82,9 +102,13 @@ class NeuralModel(Model, nn.Module):
 
     def edge_logits(self, past: Past, states: States, candidates: Candidates) -> Tensor:
         """[c]. Many candidates arrive in several calls."""
-        source, destination = states.row_of[candidates.source], states.row_of[candidates.destination]
-        logits: Tensor = self.edge_head(states.values, source, destination, candidates.relation)
-        return logits
+        h, row_of = states
+        edges = row_of.index_select(0, candidates.source), row_of.index_select(0, candidates.destination)
+        columns = *edges, candidates.relation
+        if len(candidates) < CANDIDATES_WORTH_SHARING or len(h) > 0.9 * len(row_of):
+            return self.edge_head.forward(h, *columns)
+        chosen, group = distinct_candidates(self.schema, len(h), *columns)
+        return self.edge_head.forward(h, *(column.index_select(0, chosen) for column in columns)).index_select(0, group)
 
     def loss(self, scores: Scores, labels: Labels, tasks: Sequence[Task]) -> Tensor:
         """The weighted sum of the tasks' mean binary cross-entropies. A task without items adds 0."""
@@ -101,7 +125,7 @@ class NeuralModel(Model, nn.Module):
 
     def forward(self, past: Past, candidates: Candidates) -> Scores:
         history = History.of(past)
-        return self._scores(past, history, self._encode_history(history), candidates)
+        return self._scores(past, history, self._encode_all(history), candidates)
 
     def score(self, past: Past, candidates: Candidates) -> Scores:
         return next(self.score_many([(past, candidates)]))
@@ -114,7 +138,7 @@ class NeuralModel(Model, nn.Module):
                     each: known[each] if each in known else self.encode(each) for each in dict.fromkeys(past.snapshots)
                 }
                 history = History.of(past)
-                scores = self._scores(past, history, history.align([known[s] for s in past.snapshots]), candidates)
+                scores = self._scores(past, history, torch.cat([known[each] for each in past.snapshots]), candidates)
             yield scores
 
     def weights(self) -> dict[str, Tensor]:
@@ -127,11 +151,11 @@ class NeuralModel(Model, nn.Module):
     def _task_weights(self) -> dict[Task, float]:
         return {"node": self.settings.node_weight, "edge": self.settings.edge_weight}
 
-    def _encode_history(self, history: History) -> Sequence[Tensor]:
-        return history.align([self.encode(snapshot) for snapshot in history.snapshots])
+    def _encode_all(self, history: History) -> Tensor:
+        return torch.cat([self.encode(snapshot) for snapshot in history.snapshots])
 
-    def _scores(self, past: Past, history: History, encoded: Sequence[Tensor], candidates: Candidates) -> Scores:
-        states = States(self.dropout(self.node_states(history, encoded)), history.row_of)
+    def _scores(self, past: Past, history: History, stacked: Tensor, candidates: Candidates) -> Scores:
+        states = States(self.dropout(self.node_states(history, history.align(stacked))), history.row_of)
         if len(candidates) <= CANDIDATES_AT_ONCE:
             return Scores(self.host_logits(past, states), self.edge_logits(past, states, candidates))
         columns = candidates.source, candidates.destination, candidates.relation
@@ -151,3 +175,18 @@ class NeuralModel(Model, nn.Module):
         finally:
             if was_training:
                 self.train()
+
+
+class MessagePassingModel(NeuralModel):
+    """A model whose `encode` mixes rows along edges only, so that a small history is encoded as one graph."""
+
+    @abstractmethod
+    def encode(self, graph: Graph, /) -> Tensor:
+        """[len(graph.x), any width]"""
+
+    def _encode_all(self, history: History) -> Tensor:
+        # A CPU is faster on one large snapshot at a time, which fits its cache and keeps its structure.
+        edges = sum(len(snapshot.source) for snapshot in history.snapshots)
+        if edges > EDGES_AT_ONCE and history.nodes.is_cpu:
+            return super()._encode_all(history)
+        return self.encode(history.joined)

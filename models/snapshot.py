@@ -1,5 +1,6 @@
 """One window as a model sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from benchmark.datasets.schema import Roster, Schema
+from benchmark.datasets.schema import Schema
 from benchmark.datasets.window import EDGE_LABEL_FEATURES, NODE_LABEL_FEATURES
+from benchmark.models.blocks.graph import Graph
 
 if TYPE_CHECKING:
     from benchmark.datasets.dgl_setup import dgl
@@ -24,27 +26,21 @@ def edge_inputs(schema: Schema) -> tuple[str, ...]:
     return (*schema.edge_features, *EDGE_LABEL_FEATURES)
 
 
+def edge_attributes(schema: Schema) -> int:
+    """The width of `Snapshot.attributes`."""
+    return len(edge_inputs(schema)) + len(schema.relations)
+
+
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class Snapshot(Graph):
     """Scaled features on the run's device. Samples share snapshots, so a model must not change one.
 
     The rows are the n active nodes, then one row for each of the k kinds, which stands for all idle nodes of that
     kind: they have no edges and equal features, so they would get equal states. Edges are sorted by destination.
     """
 
-    roster: Roster
     nodes: Tensor
     """[n] sorted ids of the active nodes."""
-    x: Tensor
-    """[n + k, len(node_inputs)]"""
-    source: Tensor
-    """[m] rows."""
-    destination: Tensor
-    """[m] rows."""
-    relation: Tensor
-    """[m] positions in `schema.relations`."""
-    e: Tensor
-    """[m, len(edge_inputs)]"""
 
     @cached_property
     def row_of(self) -> Tensor:
@@ -61,3 +57,16 @@ class Snapshot:
         return heterograph(
             self.roster, *ends, self.relation.cpu(), {"x": self.x[self.row_of].cpu()}, {"e": self.e.cpu()}
         )
+
+    def rows_from(self, states: Mapping[str, Tensor] | Tensor) -> Tensor:
+        """[n + k, width] from states of all nodes, as layers on `heterograph()` give them: by node type, or by id.
+
+        A node type that is missing, as one without incoming relations is from DGL's layers, gets zeros.
+        """
+        if not isinstance(states, Tensor):
+            like = next(iter(states.values()))
+            missing = {name: like.new_zeros(len(ids), *like.shape[1:]) for name, ids in self.roster.ids.items()}
+            states = torch.cat([states.get(name, zeros) for name, zeros in missing.items()])
+        everyone = torch.arange(len(self.roster), device=self.x.device)
+        one_of_each = everyone.new_zeros(len(self.x)).scatter_reduce_(0, self.row_of, everyone, "amax")
+        return states.to(self.x.device).index_select(0, one_of_each)

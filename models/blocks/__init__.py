@@ -1,1 +1,1 @@
-"""Graph operations and layers that any model can build on."""
+"""Layers and graph operations that the zoo shares, and that any plugin can use."""

@@ -1,0 +1,253 @@
+"""The graph operations: gathers, sums, dot products and softmax along edges.
+
+Each is plain torch on any device, and a kernel with its own backward pass for many edges on a CPU.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+from torch.nn.functional import leaky_relu
+
+from benchmark.models.blocks import cpu
+
+PARTS = 256
+
+
+class Groups(NamedTuple):
+    """The edges at row i are `order[offsets[i] : offsets[i + 1]]`. `parts` cuts the rows into equal work."""
+
+    offsets: Tensor
+    order: Tensor
+    parts: Tensor
+
+
+class Index:
+    """One end of each edge, as a row of a table with `size` rows."""
+
+    def __init__(self, rows: Tensor, size: int) -> None:
+        self.rows, self.size = rows, size
+
+    def gather(self, values: Tensor) -> Tensor:
+        """[size, ...] -> [m, ...]"""
+        if values.requires_grad and cpu.is_large(self.rows):
+            return _Gather.apply(self, values)  # type: ignore[no-any-return]
+        return values.index_select(0, self.rows)
+
+    def sum(self, values: Tensor) -> Tensor:
+        """[m, ...] -> [size, ...]"""
+        return Edges.into(self).sum(values)
+
+    @cached_property
+    def degree(self) -> Tensor:
+        """[size] the number of edges at each row, as floats."""
+        return self.sum(torch.ones(len(self.rows), device=self.rows.device))
+
+    @cached_property
+    def groups(self) -> Groups:
+        offsets, order = torch.zeros(self.size + 2, dtype=torch.int32), torch.empty(len(self.rows), dtype=torch.int32)
+        cpu.run("group", self.rows, offsets, order)
+        work = offsets[:-1] + torch.arange(self.size + 1)
+        return Groups(offsets, order, torch.searchsorted(work, torch.arange(PARTS + 1) * work[-1] // PARTS))
+
+
+class _Own(Index):
+    """Each edge is its own row."""
+
+    def __init__(self, like: Tensor) -> None:
+        self.size = len(like)
+
+    @cached_property
+    def rows(self) -> Tensor:  # type: ignore[override]
+        return torch.arange(self.size)
+
+    def gather(self, values: Tensor) -> Tensor:
+        return values
+
+
+class Edges:
+    """m edges in any order. The two ends may be rows of different tables."""
+
+    def __init__(self, source: Index, destination: Index) -> None:
+        self.source, self.destination = source, destination
+
+    @classmethod
+    def between(cls, source: Tensor, destination: Tensor, rows: int) -> "Edges":
+        return cls(Index(source, rows), Index(destination, rows))
+
+    @classmethod
+    def into(cls, destination: Index) -> "Edges":
+        """Edges for values that have a row for each edge, not for each source."""
+        return cls(_Own(destination.rows), destination)
+
+    @property
+    def own(self) -> "Edges":
+        return Edges.into(self.destination)
+
+    @property
+    def reversed(self) -> "Edges":
+        return Edges(self.destination, self.source)
+
+    def sum(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
+        """For each destination, the weighted sum of the values at its sources.
+
+        `values` is [sources, ...] with weights [m] or none. With weights [m, heads] it is [sources, heads, k], or
+        [sources, 1, k] if the heads share it, and the result is [destinations, heads, k].
+        """
+        if not self._is_large:
+            values = self.source.gather(values)
+            if weights is not None:
+                values = values * weights.view(*weights.shape, *[1] * (values.dim() - weights.dim()))
+            return values.new_zeros(self.destination.size, *values.shape[1:]).index_add_(
+                0, self.destination.rows, values
+            )
+        if weights is not None and weights.dim() == 2:
+            return _Sum.apply(self, values, weights)  # type: ignore[no-any-return]
+        weights = torch.ones(len(self.destination.rows)) if weights is None else weights
+        sums: Tensor = _Sum.apply(self, values.reshape(len(values), 1, values.shape[1:].numel()), weights[:, None])
+        return sums.view(len(sums), *values.shape[1:])
+
+    def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """[m, heads] from queries [destinations, heads, k] and keys [sources, heads or 1, k]."""
+        if self._is_large:
+            return _Dots.apply(self, queries, keys)  # type: ignore[no-any-return]
+        return (self.destination.gather(queries) * self.source.gather(keys)).sum(2)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """[m, heads], normalised over the edges of each destination."""
+        if self._is_large:
+            return _Softmax.apply(self.destination, scores)  # type: ignore[no-any-return]
+        ends = self.destination
+        largest = scores.new_empty(ends.size, scores.shape[1])
+        largest.scatter_reduce_(0, ends.rows[:, None].expand_as(scores), scores.detach(), "amax", include_self=False)
+        powers = (scores - ends.gather(largest)).exp()
+        return powers / ends.gather(ends.sum(powers))
+
+    def activate(self, on_edges: Tensor, at_source: Tensor, at_destination: Tensor | None, slope: float = 0) -> Tensor:
+        """A leaky ReLU of `on_edges + at_source[u] + at_destination[v]`, which may overwrite `on_edges`.
+
+        This is a layer over `[h_u, h_v, e]` whose products with h were taken once for each node.
+        """
+        if self._is_large:
+            return _Activate.apply(self, on_edges, at_source, at_destination, slope)  # type: ignore[no-any-return]
+        total = on_edges + self.source.gather(at_source)
+        if at_destination is not None:
+            total = total + self.destination.gather(at_destination)
+        return leaky_relu(total, slope) if slope else total.relu()
+
+    def interactions(self, z: Tensor, distance: bool) -> Tensor:
+        """`z_u * z_v` for each edge, followed by `|z_u - z_v|` if `distance`."""
+        if self._is_large:
+            return _Interactions.apply(self, z, distance).flatten(1)  # type: ignore[no-any-return]
+        u, v = self.source.gather(z), self.destination.gather(z)
+        return torch.cat([u * v, (u - v).abs()], 1) if distance else u * v
+
+    @property
+    def _is_large(self) -> bool:
+        return cpu.is_large(self.destination.rows)
+
+
+def _weighted_sum(edges: Edges, values: Tensor, weights: Tensor, heads: int) -> Tensor:
+    out = values.new_empty(edges.destination.size, heads, values.shape[2])
+    cpu.run("weighted_sum", *edges.destination.groups, edges.source.rows, values, weights, out)
+    return out
+
+
+def _dots(edges: Edges, queries: Tensor, keys: Tensor) -> Tensor:
+    out = queries.new_empty(len(edges.source.rows), queries.shape[1])
+    cpu.run("dots", edges.source.rows, edges.destination.rows, queries, keys, out)
+    return out
+
+
+class _Gather(Function):
+    @staticmethod
+    def forward(ctx: Any, index: Index, values: Tensor) -> Tensor:
+        ctx.index = index
+        return values.index_select(0, index.rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, ctx.index.sum(grad)
+
+
+class _Sum(Function):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, values: Tensor, weights: Tensor) -> Tensor:
+        ctx.edges, ctx.heads = edges, values.shape[1]
+        ctx.save_for_backward(values if weights.requires_grad else None, weights)
+        return _weighted_sum(edges, values, weights, weights.shape[1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (values, weights), grad = ctx.saved_tensors, grad.contiguous()
+        to_values = _weighted_sum(ctx.edges.reversed, grad, weights, ctx.heads) if ctx.needs_input_grad[1] else None
+        return None, to_values, _dots(ctx.edges, grad, values) if ctx.needs_input_grad[2] else None
+
+
+class _Dots(Function):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, queries: Tensor, keys: Tensor) -> Tensor:
+        ctx.edges = edges
+        ctx.save_for_backward(queries, keys)
+        return _dots(edges, queries, keys)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        queries, keys = ctx.saved_tensors
+        to_keys = _weighted_sum(ctx.edges.reversed, queries, grad, keys.shape[1]) if ctx.needs_input_grad[2] else None
+        return None, _weighted_sum(ctx.edges, keys, grad, queries.shape[1]), to_keys
+
+
+class _Softmax(Function):
+    @staticmethod
+    def forward(ctx: Any, index: Index, scores: Tensor) -> Tensor:
+        weights = scores.new_empty(scores.shape)
+        cpu.run("softmax", *index.groups, scores, weights)
+        ctx.index = index
+        ctx.save_for_backward(weights)
+        return weights
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        out = grad.new_empty(grad.shape)
+        cpu.run("softmax_backward", *ctx.index.groups, *ctx.saved_tensors, grad, out)
+        return None, out
+
+
+class _Activate(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, edges: Edges, out: Tensor, at_source: Tensor, at_destination: Tensor | None, slope: float
+    ) -> Tensor:
+        at_destination = at_source[:0] if at_destination is None else at_destination
+        cpu.run("add_ends", edges.source.rows, edges.destination.rows, at_source, at_destination, float(slope), out)
+        ctx.edges, ctx.slope = edges, slope
+        ctx.mark_dirty(out)
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        grad = torch.ops.aten.leaky_relu_backward(grad, *ctx.saved_tensors, ctx.slope, True)
+        to_destination = ctx.edges.destination.sum(grad) if ctx.needs_input_grad[3] else None
+        return None, grad, ctx.edges.source.sum(grad), to_destination, None
+
+
+class _Interactions(Function):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, z: Tensor, distance: bool) -> Tensor:
+        out = z.new_empty(len(edges.source.rows), 1 + distance, z.shape[1])
+        cpu.run("interactions", edges.source.rows, edges.destination.rows, z, out)
+        ctx.edges = edges
+        ctx.save_for_backward(z)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (z,), grad = ctx.saved_tensors, grad.contiguous()
+        out = z.new_zeros(z.shape)
+        for edges in (ctx.edges, ctx.edges.reversed):
+            cpu.run("interactions_backward", *edges.destination.groups, edges.source.rows, z, grad, out)
+        return None, out, None

@@ -1,0 +1,71 @@
+"""AC-ODE's attack-context-conditioned dynamics (section 3.4.1 of the paper)."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from benchmark.datasets.schema import Schema
+from benchmark.models.blocks.dense import MLP, Linear, linear
+from benchmark.models.blocks.graph import Graph
+from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
+from benchmark.models.snapshot import edge_inputs
+
+TIME_WIDTH = 8
+
+Derivative = Callable[[Tensor], Tensor]
+
+
+class Dynamics(nn.Module):
+    """dz_v = MLP[z_v, sum of w * MLP[z_u, c]], here without attack context: c = 0, and so w = 1/2."""
+
+    def __init__(self, hidden: int, context: int = 0) -> None:
+        super().__init__()
+        self.message = MLP(hidden + context, hidden, hidden)
+        self.update = MLP(2 * hidden, hidden, hidden)
+
+    def forward(self, graph: Graph, times: Tensor) -> list[Derivative]:
+        """The derivative at each of the time inputs [K, 1]."""
+
+        def derivative(z: Tensor) -> Tensor:
+            return self.update.forward(torch.cat([z, graph.edges.sum(self.message(z)) / 2], 1))
+
+        return [derivative] * len(times)
+
+
+class AttackContextDynamics(Dynamics):
+    """c = MLP[z_u, z_v, e, z_u * z_v, |z_u - z_v|, r, embed(time)];  w = sigmoid(a . c)
+
+    Neither c nor the messages are formed: the last layer of each is folded into the layers that read it.
+    """
+
+    def __init__(self, schema: Schema, hidden: int) -> None:
+        super().__init__(hidden, context=hidden)
+        self._widths = [hidden, hidden, len(edge_inputs(schema)), 2 * hidden, RELATION_WIDTH, TIME_WIDTH]
+        self.relation = RelationEmbedding(schema)
+        self.time = Linear(1, TIME_WIDTH)
+        self.context = MLP(sum(self._widths), hidden, hidden)
+        self.strength = Linear(hidden, 1, bias=False)
+
+    def forward(self, graph: Graph, times: Tensor) -> list[Derivative]:
+        edges, c = graph.edges, self.context.second
+        on_u, on_v, on_e, on_interactions, on_r, on_time = self.context.first.weight.split(self._widths, 1)
+        message_on_u, message_on_c = self.message.first.weight.chunk(2, 1)
+        update_on_v, update_on_sum = self.update.first.weight.chunk(2, 1)
+
+        fixed = linear(graph.attributes, self.relation.fold(on_e, on_r))
+        strength = self.strength.weight @ c.weight, self.strength(c.bias[None])[0]
+        message_weight, message_bias = message_on_c @ c.weight, self.message.first.bias.addmv(message_on_c, c.bias)
+        update_weight = torch.cat([update_on_v, update_on_sum @ self.message.second.affine], 1)
+
+        def derivative(time_term: Tensor, z: Tensor) -> Tensor:
+            on_edges = linear(edges.interactions(z, distance=True), on_interactions, add=fixed)
+            context = edges.activate(on_edges, linear(z, on_u), linear(z, on_v, time_term))
+            w = linear(context, *strength).sigmoid()
+            message = edges.activate(linear(context, message_weight), linear(z, message_on_u, message_bias), None)
+            summed = torch.cat([z, edges.own.sum(message, w.squeeze(1)), edges.destination.sum(w)], 1)
+            return self.update.second.forward(linear(summed, update_weight, self.update.first.bias, relu=True))
+
+        time_terms = linear(self.time(times).tanh(), on_time, self.context.first.bias)
+        return [partial(derivative, term) for term in time_terms.unbind()]

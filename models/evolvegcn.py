@@ -1,0 +1,93 @@
+"""After Pareja et al., EvolveGCN: Evolving Graph Convolutional Networks for Dynamic Graphs, AAAI 2020."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import Field, field_validator
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from benchmark.datasets.schema import Schema
+from benchmark.models.blocks.convolutions import gcn_sum, layer_inputs
+from benchmark.models.blocks.dense import linear
+from benchmark.models.history import History
+from benchmark.models.model import SearchSpace
+from benchmark.models.neural import LayeredSettings, NeuralModel
+from benchmark.models.snapshot import Snapshot
+
+
+class EvolveGCNSettings(LayeredSettings):
+    variant: Literal["H", "O"] = Field("H", description="H evolves the weights from node states, O from themselves")
+
+    @field_validator("variant", mode="before")
+    @classmethod
+    def _in_any_case(cls, variant: object) -> str:
+        return str(variant).upper()
+
+
+def _uniform(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-(shape[-1] ** -0.5), shape[-1] ** -0.5))
+
+
+class MatrixGRU(nn.Module):
+    """A GRU whose state is a weight matrix [outputs, inputs]. Its terms are the update, reset and candidate."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.on_input = _uniform(3 * inputs, inputs)
+        self.gates_on_state, self.candidate_on_state = _uniform(2 * inputs, inputs), _uniform(inputs, inputs)
+        self.bias = nn.Parameter(torch.zeros(outputs, 3 * inputs))
+
+    def forward(self, x: Tensor, state: Tensor) -> Tensor:
+        gates, candidate = torch.addmm(self.bias, x, self.on_input.T).split(2 * state.shape[1], 1)
+        update, reset = torch.addmm(gates, state, self.gates_on_state.T).sigmoid().chunk(2, 1)
+        return torch.lerp(state, torch.addmm(candidate, reset * state, self.candidate_on_state.T).tanh(), update)
+
+
+class EvolvingLayer(nn.Module):
+    def __init__(self, inputs: int, outputs: int, reads_nodes: bool) -> None:
+        super().__init__()
+        self.first_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(outputs, inputs)))
+        self.scorer = _uniform(inputs) if reads_nodes else None
+        self.gru = MatrixGRU(inputs, outputs)
+
+    def forward(self, snapshots: Sequence[Snapshot], states: Sequence[Tensor]) -> list[Tensor]:
+        """The layer's weights at each snapshot. They start afresh for every sample."""
+        weights: list[Tensor] = [self.first_weight]
+        direction = None if self.scorer is None else self.scorer / self.scorer.norm()
+        for step, snapshot in enumerate(snapshots):
+            x = weights[-1] if direction is None else self._top(states[step], len(snapshot.nodes), direction)
+            weights.append(self.gru(x, weights[-1]))
+        return weights[1:]
+
+    def _top(self, h: Tensor, active: int, direction: Tensor) -> Tensor:
+        """The k best active rows, scaled by the tanh of their score. Zeros make up for too few."""
+        k = len(self.first_weight)
+        best = h.index_select(0, (h.detach()[:active] @ direction.detach()).topk(min(k, active)).indices)
+        summary = best * (best @ direction).tanh()[:, None]
+        return summary if active >= k else pad(summary, (0, 0, 0, k - active))
+
+
+class EvolveGCN(NeuralModel):
+    """A GCN whose weights a GRU evolves before each snapshot."""
+
+    Settings = EvolveGCNSettings
+    search_space: ClassVar[SearchSpace] = {**NeuralModel.search_space, "layers": (1, 2, 3), "variant": ("H", "O")}
+
+    def __init__(self, schema: Schema, settings: EvolveGCNSettings) -> None:
+        super().__init__(schema, settings)
+        self.layers = nn.ModuleList(
+            EvolvingLayer(inputs, settings.hidden, settings.variant == "H")
+            for inputs in layer_inputs(schema, settings.hidden, settings.layers)
+        )
+
+    def node_states(self, history: History, encoded: Tensor) -> Tensor:
+        snapshots, states = history.snapshots, [snapshot.x_with_edges for snapshot in history.snapshots]
+        for layer in self.layers:
+            steps = list(zip(snapshots[-len(states) :], states, layer(snapshots, states)[-len(states) :], strict=True))
+            # Only the next layer of variant H reads the states of earlier snapshots.
+            if self.settings.variant == "O" or layer is self.layers[-1]:
+                steps = steps[-1:]
+            states = [linear(gcn_sum(snapshot, h), weight, relu=True) for snapshot, h, weight in steps]
+        return history.from_last(states[-1])
