@@ -3,6 +3,13 @@
 import os
 from pathlib import Path
 
+WORKSPACE_VARIABLE = "BENCHMARK_WORKSPACE"
+DEFAULT_WORKSPACE = Path("workspace")
+
+
+def default_workspace() -> Path:
+    return Path(os.environ.get(WORKSPACE_VARIABLE) or DEFAULT_WORKSPACE)
+
 
 def confine_libraries(workspace: Path) -> None:
     cache = workspace.absolute() / "cache"

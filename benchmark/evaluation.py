@@ -107,7 +107,7 @@ def evaluate(
                 tallies[f"{view}_onset"].append(items.without(onsets, np.setdiff1d(repeats, positives)))
                 if view == task:
                     truth[task].append((positives, tally.positives))
-            best = _highest(items.scores)
+            best = highest(items.scores, TOP)
             top[task].append((items.items[best], items.scores[best]))
             risk[task].append(expit(items.scores).sum() / max(len(items.scores), 1))
     return ScoreSheet(
@@ -148,11 +148,11 @@ def _is_judged(roster: Roster, items: Ints, task: Task, judged: np.ndarray) -> n
     return either
 
 
-def _highest(scores: Floats) -> Ints:
+def highest(scores: Floats, count: int) -> Ints:
     """The rows of the top scores, highest first. Ties keep their order."""
-    lowest = np.sort(scores)[-TOP:][:1]
-    rows = np.append(np.flatnonzero(scores > lowest), np.flatnonzero(scores == lowest)[:TOP])
-    return rows[np.argsort(-scores[rows], kind="stable")][:TOP]
+    lowest = np.sort(scores)[-count:][:1]
+    rows = np.append(np.flatnonzero(scores > lowest), np.flatnonzero(scores == lowest)[:count])
+    return rows[np.argsort(-scores[rows], kind="stable")][:count]
 
 
 def _listing(roster: Roster, windows: list[tuple[Ints, Floats]], task: Task) -> Listing:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 import numpy as np
 import psutil
@@ -15,6 +15,7 @@ from benchmark import candidates as pairs
 from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.schema import Ints
 from benchmark.datasets.window import Attacks, Window, with_label_features
+from benchmark.lazy_sequence import LazySequence
 from benchmark.models.memory import Archive
 from benchmark.models.past import Candidates, Example, KnownAttacks, Labels, Past
 from benchmark.models.snapshot import Snapshot
@@ -88,9 +89,9 @@ class Problem:
     def examples(self, split: Split, history: int, seed: int = 0) -> Sequence[Example]:
         """A split's samples in time order, each built when asked for."""
         if split != "train":
-            return _Examples(self.targets[split], lambda target: self.example(target, history))
-        return _Examples(
-            self.targets[split],
+            return LazySequence(self.targets[split].tolist(), lambda target: self.example(target, history))
+        return LazySequence(
+            self.targets[split].tolist(),
             lambda target: self.training_example(target, history, np.random.default_rng([seed, target])),
         )
 
@@ -193,23 +194,6 @@ class Problem:
             if _bytes_held(value) <= (LARGEST_KEPT_PAST if isinstance(value, Past) else self._cache.maxsize):
                 self._cache[key] = value
         return value
-
-
-class _Examples(Sequence[Example]):
-    def __init__(self, targets: Ints, build: Callable[[int], Example]) -> None:
-        self._targets, self._build = targets, build
-
-    def __len__(self) -> int:
-        return len(self._targets)
-
-    @overload
-    def __getitem__(self, index: int) -> Example: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Example]: ...
-    def __getitem__(self, index: int | slice) -> Example | Sequence[Example]:
-        if isinstance(index, slice):
-            return _Examples(self._targets[index], self._build)
-        return self._build(int(self._targets[index]))
 
 
 def _read_only(view: Ints) -> Ints:

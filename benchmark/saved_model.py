@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 import yaml
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
+from benchmark.datasets.errors import UserError
 from benchmark.datasets.schema import Kind, Relation, Schema
 from benchmark.formats import MODEL_FORMAT, require_readable
 from benchmark.models.model import Model
@@ -59,8 +60,18 @@ class SavedModel:
             tuple(stored["edge_features"]),
             stored["window_seconds"],
         )
+        if card["model"] not in MODELS.names():
+            raise UserError(
+                f"The model {card['model']!r} is a plugin that is not loaded. Install its package, or name its file "
+                "with --plugin FILE or benchmark.load_plugin(FILE)."
+            )
         plugin = MODELS.load(card["model"])
         model = plugin(schema, plugin.Settings.parse(card["settings"]))
-        model.load_weights(load_file(folder / "weights.safetensors"))
+        try:
+            model.load_weights(load((folder / "weights.safetensors").read_bytes()))
+        except (RuntimeError, KeyError) as error:
+            raise UserError(
+                f"The weights do not fit {card['model']!r}, whose code must have changed: {error}"
+            ) from None
         scaler = Scaler(np.array(card["node_scale"], np.float32), np.array(card["edge_scale"], np.float32))
         return cls(card["model"], model, scaler, card["label_delay"], card["dataset"], card["dataset_settings"])

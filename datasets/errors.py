@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+MOST_LISTED = 30
+
 
 class UserError(ValueError):
     """A wrong name, setting or file. The command line shows its message without a traceback."""
@@ -15,4 +17,5 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> UserError:
         return UserError(f"Unknown {what} {name!r}: there are none.")
     nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.4)
     hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
-    return UserError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(by_lower_case.values())}.")
+    listed = ", ".join(list(by_lower_case.values())[:MOST_LISTED]) + " and more" * (len(by_lower_case) > MOST_LISTED)
+    return UserError(f"Unknown {what} {name!r}.{hint} Choose from: {listed}.")

@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_WORKSPACE = Path("workspace")
+from benchmark import environment
+
+DEFAULT_WORKSPACE = environment.DEFAULT_WORKSPACE
 
 Workspace = Annotated[
     Path,
     typer.Option(
         "--workspace",
-        envvar="BENCHMARK_WORKSPACE",
+        envvar=environment.WORKSPACE_VARIABLE,
         metavar="DIR",
         help="Folder for downloads, cache, MLflow and studies.",
     ),
