@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import torch
 from pydantic import Field, field_validator
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import leaky_relu, pad
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.convolutions import gcn_sum, layer_inputs
@@ -15,6 +15,9 @@ from benchmark.models.history import History
 from benchmark.models.model import SearchSpace
 from benchmark.models.neural import LayeredSettings, NeuralModel
 from benchmark.models.snapshot import Snapshot
+
+# The mean slope of the original's randomised ReLU. Evolved rows grow alike, so plain ReLUs die together.
+SLOPE = 11 / 48
 
 
 class EvolveGCNSettings(LayeredSettings):
@@ -37,7 +40,7 @@ class MatrixGRU(nn.Module):
         super().__init__()
         self.on_input = _uniform(3 * inputs, inputs)
         self.gates_on_state, self.candidate_on_state = _uniform(2 * inputs, inputs), _uniform(inputs, inputs)
-        self.bias = nn.Parameter(torch.zeros(outputs, 3 * inputs))
+        self.bias = _uniform(outputs, 3 * inputs)
 
     def forward(self, x: Tensor, state: Tensor) -> Tensor:
         gates, candidate = torch.addmm(self.bias, x, self.on_input.T).split(2 * state.shape[1], 1)
@@ -89,5 +92,5 @@ class EvolveGCN(NeuralModel):
             # Only the next layer of variant H reads the states of earlier snapshots.
             if self.settings.variant == "O" or layer is self.layers[-1]:
                 steps = steps[-1:]
-            states = [linear(gcn_sum(snapshot, h), weight, relu=True) for snapshot, h, weight in steps]
+            states = [leaky_relu(linear(gcn_sum(each, h), weight), SLOPE) for each, h, weight in steps]
         return history.from_last(states[-1])

@@ -6,7 +6,6 @@ from torch.testing import assert_close
 
 from tests.models.support import VARIANTS, make, problem, step, twin
 from tests.reference import REFERENCES
-from tests.reference.common import Frame
 
 # Each is a data set and a target. Window 3 is empty, and so is everything before window 0.
 CASES = {
@@ -23,10 +22,10 @@ def check(variant, data, target):
     example = data.example(target, model.settings.history)
     scores = step(model, example)
 
-    expected = reference([Frame(each) for each in example.past.snapshots], data.roster.hosts, example.candidates)
+    expected = reference(example.past, example.candidates)
     reference.loss(expected, example.labels, model.tasks).backward()
-    assert_close(tuple(scores), expected, rtol=1e-4, atol=1e-5)
-    assert_close(tuple(model.score(example.past, example.candidates)), expected, rtol=1e-4, atol=1e-5)
+    assert_close(scores, expected, rtol=1e-4, atol=1e-5)
+    assert_close(model.score(example.past, example.candidates), expected, rtol=1e-4, atol=1e-5)
     for name, ours in model.named_parameters():
         got, wanted = (torch.zeros_like(each) if each.grad is None else each.grad for each in (ours, paired[name]))
         tolerance = 1e-3 * float(wanted.abs().max()) + 1e-8

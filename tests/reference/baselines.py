@@ -2,7 +2,7 @@ import math
 
 import torch
 from torch import nn
-from torch.nn.functional import elu, linear, pad
+from torch.nn.functional import elu, linear, pad, rrelu
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv, SimpleConv
 from torch_geometric.utils import scatter, softmax
 from torchdiffeq import odeint
@@ -122,7 +122,7 @@ class EvolveGCN(Layered):
                 x = layer.summarise(h.index_select(0, frame.active)) if self.settings.variant == "H" else weights[i]
                 weights[i] = layer.evolve(x, weights[i])
                 if frame is frames[-1] or (self.settings.variant == "H" and layer is not self.layers[-1]):
-                    h = linear(self.propagate(h, *frame.normalised), weights[i]).relu()
+                    h = rrelu(linear(self.propagate(h, *frame.normalised), weights[i]), training=False)
         return h
 
 

@@ -1,15 +1,18 @@
 """The references' input, heads and loss."""
 
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torch_geometric.utils import add_self_loops, degree, scatter
 
+from benchmark.models.past import Scores
 from benchmark.models.snapshot import edge_inputs, node_inputs
 
 R = 8  # the width of a relation's embedding
+FRAMES = WeakKeyDictionary()
 
 
 class Frame:
@@ -60,11 +63,19 @@ class Reference(nn.Module):
         self.edge_head = nn.ModuleDict({"relation": nn.Embedding(self.relations, R), "mlp": MLP(4 * d + R, d, 1)})
         self.build(d)
 
-    def forward(self, frames, hosts, candidates):
-        h = self.dropout(self.states(frames))
+    def forward(self, past, candidates):
+        for snapshot in past.snapshots:
+            if snapshot not in FRAMES:
+                FRAMES[snapshot] = Frame(snapshot)
+        h = self.dropout(self.states([FRAMES[snapshot] for snapshot in past.snapshots]))
         u, v = h.index_select(0, candidates.source), h.index_select(0, candidates.destination)
         edges = self.edge_head.mlp(u, v, u - v, u * v, self.edge_head.relation(candidates.relation))
-        return self.host_head(h[:hosts]).squeeze(1), edges.squeeze(1)
+        return Scores(self.host_head(h[: past.roster.hosts]).squeeze(1), edges.squeeze(1))
+
+    @torch.no_grad()
+    def score_many(self, samples):
+        for past, candidates in samples:
+            yield self(past, candidates)
 
     def loss(self, scores, labels, tasks):
         weights = {"node": self.settings.node_weight, "edge": self.settings.edge_weight}
