@@ -14,7 +14,7 @@ from benchmark.datasets.errors import UserError, unknown
 from benchmark.datasets.rules import Protocol, Task
 from benchmark.environment import confine_libraries, default_workspace
 from benchmark.outside_scores import judge
-from benchmark.plugins import load_plugin_files
+from benchmark.plugins import load_plugin_file
 from benchmark.prediction import Prediction, predict_with
 from benchmark.problem import Problem
 from benchmark.runner import Runner
@@ -81,7 +81,7 @@ def load_results(workspace: str | Path | None = None) -> pd.DataFrame:
 
 def load_plugin(path: str | Path) -> None:
     """Make a file's models and data sets available, as `--plugin` does. Call it again after changing the file."""
-    load_plugin_files([Path(path)])
+    load_plugin_file(Path(path))
 
 
 def predict(

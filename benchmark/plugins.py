@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -105,11 +106,12 @@ _loaded_files: dict[Path, bytes] = {}
 
 
 def load_plugin_files(paths: Iterable[Path] | None) -> None:
-    """Make the models and data sets of these files available. A file that has changed is loaded again."""
+    """Load these files. A broken one is named on standard error and left out, so that the rest can go on."""
     for path in paths or ():
-        if not path.is_file():
-            raise UserError(f"The plugin file {path} does not exist.")
-        _load_file(path.resolve())
+        try:
+            load_plugin_file(path)
+        except BrokenPlugin as error:
+            print(f"Left out: {error}", file=sys.stderr)
 
 
 def plugin_files() -> tuple[Path, ...]:
@@ -117,7 +119,11 @@ def plugin_files() -> tuple[Path, ...]:
     return tuple(_loaded_files)
 
 
-def _load_file(path: Path) -> None:
+def load_plugin_file(path: Path) -> None:
+    """Make the file's models and data sets available. A file that has changed is loaded again."""
+    if not path.is_file():
+        raise UserError(f"The plugin file {path} does not exist.")
+    path = path.resolve()
     code = path.read_bytes()
     if _loaded_files.get(path) == code:
         return
@@ -128,15 +134,32 @@ def _load_file(path: Path) -> None:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
         importlib.invalidate_caches()
+    _forget(path)
     try:
         exec(compile(code, path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        raise BrokenPlugin(f"The plugin file {path} fails to load: {error!r}") from error
+        lines = [f" at line {f.lineno}" for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        raise BrokenPlugin(f"{path} fails to load{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
+    try:
+        if not MODELS.register_from(module, path) + DATASETS.register_from(module, path):
+            raise BrokenPlugin(f"{path} defines no complete model or data set. {_what_is_missing(module)}")
+    except BrokenPlugin:
+        _forget(path)
+        raise
+    _loaded_files[path] = code
+
+
+def _forget(path: Path) -> None:
+    _loaded_files.pop(path, None)
     MODELS.forget(path)
     DATASETS.forget(path)
-    if not MODELS.register_from(module, path) + DATASETS.register_from(module, path):
-        raise BrokenPlugin(f"{path} defines no complete model or data set. `benchmark models new NAME` writes one.")
-    _loaded_files[path] = code
+
+
+def _what_is_missing(module: ModuleType) -> str:
+    for each in vars(module).values():
+        if inspect.isabstract(each) and each.__module__ == module.__name__:
+            return f"{each.__name__} lacks {', '.join(sorted(each.__abstractmethods__))}."
+    return "`benchmark models new NAME` writes one."
 
 
 def _package(entry: EntryPoint) -> str:

@@ -33,7 +33,7 @@ class Prediction:
     """The first second of the forecast window, on the log's clock."""
     end: int
     ranking: pd.DataFrame
-    """Hosts and then links, each with the highest score first. Scores are logits that rank; they are no probabilities."""
+    """Hosts and then links, highest score first. Scores are logits that rank; they are no probabilities."""
     notes: tuple[str, ...]
 
 
