@@ -7,6 +7,8 @@ RUN_FORMAT = 1
 SCORES_FORMAT = 1
 MODEL_FORMAT = 1
 CHECKPOINT_FORMAT = 1
+REPORT_FORMAT = 1
+"""The list of files in a report's folder."""
 STUDY_FORMAT = 1
 
 

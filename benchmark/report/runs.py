@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 
 from benchmark import score_sheet
 from benchmark.datasets.errors import UserError
+from benchmark.report.wording import ORIGIN_MARKS
 from benchmark.score_sheet import ScoreSheet
 from benchmark.store import Store
 
@@ -63,6 +64,14 @@ class Contender:
     @property
     def notes(self) -> list[str]:
         return [note for note in self.tags.get("mlflow.note.content", "").split("\n\n") if note]
+
+    @property
+    def marks(self) -> list[str]:
+        return [ORIGIN_MARKS[self.tags["origin"]]] if self.tags["origin"] in ORIGIN_MARKS else []
+
+    @property
+    def experiment(self) -> str:
+        return str(self.runs[0].info.experiment_id)
 
     def values(self, metric: str) -> list[float]:
         return [run.data.metrics[metric] for run in self.runs if metric in run.data.metrics]

@@ -7,7 +7,7 @@ from typing import Any, Self
 from benchmark.metrics import VIEWS
 from benchmark.report.boards import Board
 from benchmark.report.statistics import Comparison, Judgement, judge
-from benchmark.report.wording import VIEW_NAMES, listed, number
+from benchmark.report.wording import TASKS, VIEW_NAMES, listed, number
 from benchmark.score_sheet import ScoreSheet
 from benchmark.splits import EPISODES_FOR_A_VERDICT
 
@@ -24,7 +24,7 @@ class Standings:
 
     @property
     def tasks(self) -> list[str]:
-        return [task for task in ("edge", "node") if task in self.judgements]
+        return [task for task in TASKS if task in self.judgements]
 
     def best_floor(self, view: str) -> str | None:
         return next((name for name in self.judgements[view].by_seed if name in self.board.floors), None)

@@ -1,12 +1,12 @@
 """Intervals and paired tests for mean AP, over test windows and seeds. docs/report.md gives the method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, stdtr, stdtrit
+from scipy.special import chdtri, expit, logit, stdtr, stdtrit
 
 from benchmark.metrics import average_precision
 from benchmark.ranking import Ranking
@@ -95,8 +95,9 @@ def judge_rankings(
     if len(blocks) < EPISODES_FOR_A_VERDICT:
         intervals, tests = {}, {(a, b): Comparison(b, gap, "not enough data") for (a, b), gap in gaps.items()}
     else:
-        spreads = {name: _Spread.of(scores[name], rankings[name], blocks) for name in scores}
-        intervals = {name: _interval(spread, blocks) for name, spread in spreads.items()}
+        resampled = {name: np.mean([blocks.resampled_ap(seed) for seed in rankings[name]], 0) for name in scores}
+        intervals = {name: _interval(scores[name], resampled[name], blocks) for name in scores}
+        spreads = {name: _Spread.of(scores[name], resampled[name], _angle) for name in scores}
         raw = [_paired_test(spreads[a], spreads[b], blocks) for a, b in gaps]
         tests = {
             (a, b): Comparison(b, gaps[a, b], _verdict(adjusted, scores[a], scores[b]), interval, p, adjusted)
@@ -114,20 +115,20 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 class _Spread(NamedTuple):
-    """A model's mean AP as an angle, on which scale its variance depends little on its size."""
+    """A model's mean AP on some scale."""
 
-    angle: float
+    centre: float
     shifts: np.ndarray
     """[draws] how far each resampling of the windows moves it."""
     seed_variance: float
     seeds: int
 
     @classmethod
-    def of(cls, scores: list[float], rankings: Sequence[Ranking], blocks: Blocks) -> "_Spread":
-        resampled = _angle(np.mean([blocks.resampled_ap(ranking) for ranking in rankings], 0))
+    def of(cls, scores: list[float], resampled: np.ndarray, scale: Callable[[np.ndarray], np.ndarray]) -> "_Spread":
         # What resampling the seeds would give, in closed form.
-        variance = _angle(np.array(scores)).var(ddof=1) / len(scores) if len(scores) > 1 else 0
-        return cls(float(_angle(np.mean(scores))), resampled[1:] - resampled[0], float(variance), len(scores))
+        variance = scale(np.array(scores)).var(ddof=1) / len(scores) if len(scores) > 1 else 0
+        shifts = scale(resampled[1:]) - scale(resampled[0])
+        return cls(float(scale(np.array(scores).mean())), shifts, float(variance), len(scores))
 
 
 def _error(shifts: np.ndarray, models: Sequence[_Spread], blocks: Blocks) -> tuple[float, float]:
@@ -140,17 +141,18 @@ def _error(shifts: np.ndarray, models: Sequence[_Spread], blocks: Blocks) -> tup
     return float(np.sqrt(variances.sum())), float(freedom)
 
 
-def _interval(model: _Spread, blocks: Blocks) -> Interval:
+def _interval(scores: list[float], resampled: np.ndarray, blocks: Blocks) -> Interval:
+    model, mean = _Spread.of(scores, resampled, _log_odds), float(np.mean(scores))
     error, freedom = _error(model.shifts, [model], blocks)
     margin = stdtrit(freedom, 1 - ALPHA / 2) * error
-    return _ap(model.angle - margin), _ap(model.angle + margin)
+    return min(float(expit(model.centre - margin)), mean), max(float(expit(model.centre + margin)), mean)
 
 
 def _paired_test(a: _Spread, b: _Spread, blocks: Blocks) -> tuple[Interval, float]:
     error, freedom = _error(a.shifts - b.shifts, [a, b], blocks)
     half = stdtrit(freedom, 1 - ALPHA / 2) * error / 2
-    interval = _ap(a.angle - half) - _ap(b.angle + half), _ap(a.angle + half) - _ap(b.angle - half)
-    return interval, float(2 * stdtr(freedom, -abs(a.angle - b.angle) / error))
+    interval = _ap(a.centre - half) - _ap(b.centre + half), _ap(a.centre + half) - _ap(b.centre - half)
+    return interval, float(2 * stdtr(freedom, -abs(a.centre - b.centre) / error))
 
 
 def _verdict(p_holm: float, ahead: list[float], behind: list[float]) -> Verdict:
@@ -159,7 +161,14 @@ def _verdict(p_holm: float, ahead: list[float], behind: list[float]) -> Verdict:
     return "better" if min(len(ahead), len(behind)) > 1 else "ahead on one seed"
 
 
-def _angle(ap: np.ndarray | np.floating) -> np.ndarray:
+def _log_odds(ap: np.ndarray) -> np.ndarray:
+    """The scale of intervals, which follows the skew of a small AP."""
+    log_odds: np.ndarray = logit(np.clip(ap, 1e-12, 1 - 1e-4))
+    return log_odds
+
+
+def _angle(ap: np.ndarray) -> np.ndarray:
+    """The scale of tests. On log odds, equal models with a small AP are called different too often."""
     angle: np.ndarray = np.arcsin(np.sqrt(np.clip(ap, 0, 1)))
     return angle
 

@@ -1,8 +1,8 @@
 """How the report writes names and numbers."""
 
 import math
+import re
 from collections.abc import Sequence
-from statistics import fmean, stdev
 
 VIEW_NAMES = {
     "edge": "edge",
@@ -12,7 +12,8 @@ VIEW_NAMES = {
     "node_destination": "destination",
     "node_destination_onset": "destination onset",
 }
-METRIC_NAMES = {"ap": "AP", "auc": "AUC", "hits_at_1": "Hits@1", "hits_at_10": "Hits@10"}
+PAPER_METRICS = {"ap": "AP", "auc": "AUC", "hits_at_10": "Hits@10"}
+TASKS = ("edge", "node")
 ORIGIN_MARKS = {"simulated": "Simulated data", "partial": "Partial data"}
 UNDEFINED = "n/a"
 
@@ -23,13 +24,14 @@ def number(value: float, like: float | None = None) -> str:
     return f"{value:.{min(max(3, 1 - math.floor(math.log10(size))), 7) if size > 1e-12 else 3}f}"
 
 
-def over_seeds(values: Sequence[float]) -> str:
-    """The mean, and the standard deviation where the seeds differ."""
-    if not values:
-        return UNDEFINED
-    mean = fmean(values)
-    return number(mean) + (f" ± {number(stdev(values), mean)}" if len(set(values)) > 1 else "")
-
-
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def slug(text: str) -> str:
+    """Safe as a file name and as an anchor."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:80].strip("-")
