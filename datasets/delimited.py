@@ -3,16 +3,18 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
 
+from benchmark.datasets import records
 from benchmark.datasets.errors import UserError
 from benchmark.datasets.files import Block, LogFile, count_byte
 from benchmark.datasets.limits import LONGEST_LINE
+from benchmark.datasets.prefetch import prefetched
 from benchmark.datasets.rows import Rows
 
 SEPARATORS = ",;\t|"
@@ -57,25 +59,14 @@ def find_header(file: LogFile, expected: Iterable[str]) -> Header:
     """The first line that has the most of the expected names, or else the most fields. Titles above are passed over."""
     plain = {plain_name(name) for name in expected}
     return max(
-        _readings(file),
+        possible_headers(file),
         key=lambda header: (len(plain & set(map(plain_name, header.names))), sum(map(bool, header.names)) > 1),
     )
 
 
-def assume_header(file: LogFile, names: Sequence[str], what: str) -> Header:
-    """For a format without a header whose first column is a number. A header that someone added is passed over."""
-    readings = [header for header in _readings(file) if sum(map(bool, header.names)) > len(names) // 2]
-    for header in readings:
-        if not any(header.names[len(names) :]) and len(header.names) >= len(names):
-            if any(character.isdigit() for character in header.names[0]) and header.names[0][0].isdigit():
-                return Header(file, (*names, *header.names[len(names) :]), header.separator, 0 + header.line - 1)
-            return header
-    raise UserError(f"{file} is not {what}: its lines should have the {len(names)} fields {', '.join(names)}.")
-
-
 def read_rows(header: Header, columns: Mapping[str, int], skipped: Counter[str]) -> Iterator[Rows]:
     """The columns at the given positions, under the given names. Blank and repeated header rows count as skipped."""
-    for block in record_blocks(header):
+    for block in prefetched(record_blocks(header)):
         rows = parse_block(header, block, columns, skipped)
         if len(rows):
             yield rows
@@ -92,9 +83,9 @@ def record_blocks(header: Header) -> Iterator[Block]:
         if held:
             block = Block(held.first_line, held.lines + block.lines, held.data + block.data)
         held = None
-        if b'"' in block.data and count_byte(block.data, b'"') % 2:
+        if records.has_quoted_fields(block.data, header.separator) and count_byte(block.data, b'"') % 2:
             array = np.frombuffer(block.data, np.uint8)
-            ends = np.flatnonzero((array == ord("\n")) & ~np.logical_xor.accumulate(array == ord('"')))
+            ends = np.flatnonzero((array == ord("\n")) & records.outside_quotes(array))
             cut = int(ends[-1]) + 1 if len(ends) else 0
             lines = block.data.count(b"\n", 0, cut)
             held = Block(block.first_line + lines, block.lines - lines, block.data[cut:])
@@ -108,65 +99,70 @@ def record_blocks(header: Header) -> Iterator[Block]:
 
 
 def parse_block(header: Header, block: Block, columns: Mapping[str, int], skipped: Counter[str]) -> Rows:
-    data, lines = _records(header, block, skipped)
-    positions = sorted(set(columns.values()))
-    schema = {str(position): pl.String for position in range(len(header.names))}
+    quoted = records.has_quoted_fields(block.data, header.separator)
+    positions, last = set(columns.values()), len(header.names) - 1
+    frame, lines = None, pl.int_range(block.first_line, block.first_line + block.lines, eager=True)
+    # With the right number of separators, a row that is too long implies one too short, whose last field is null.
+    if not (quoted or header.comment) and count_byte(block.data, header.separator.encode()) == block.lines * last:
+        frame = _fields(header, block.data, positions | {last}, quoted)
+    if frame is None or frame[str(last)].has_nulls():
+        data, lines = _checked_records(header, block, quoted, skipped)
+        frame = _fields(header, data, positions, quoted)
+    if frame is None or len(frame) != len(lines):
+        raise UserError(
+            f"{header.file}, from line {block.first_line:,} on: text follows a closing quote. Mend that row."
+        )
+    frame = frame.select(pl.col(str(position)).alias(name) for name, position in columns.items())
+    rows = Rows(frame, str(header.file), lines, decimal_comma=header.separator != ",")
+    repeated = pl.repeat(True, len(rows), eager=True)
+    for name, position in columns.items():
+        repeated &= rows[name].eq_missing(header.names[position]) | rows[name].eq_missing(
+            f"\ufeff{header.names[position]}"
+        )
+        if not repeated.any():
+            return rows
+    skipped["repeated header"] += int(repeated.sum())
+    return rows.filter(~repeated)
+
+
+def _fields(header: Header, data: bytes, positions: set[int], quoted: bool) -> pl.DataFrame | None:
     try:
         frame = pl.read_csv(
-            data,
+            data if data.isascii() else data.decode(errors="replace").encode(),
             has_header=False,
             separator=header.separator,
-            schema=schema,
-            columns=positions,
-            encoding="utf8-lossy",
+            quote_char='"' if quoted else None,
+            schema={str(position): pl.String for position in range(len(header.names))},
+            columns=sorted(positions),
             raise_if_empty=False,
         )
-    except pl.exceptions.ComputeError:
-        frame = pl.DataFrame()
-    if len(frame) != len(lines):
-        raise UserError(f"{header.file}, from line {block.first_line:,} on: a quote stands inside a field. Mend it.")
-    frame = frame.select(
-        pl.col(str(position)).str.strip_chars().replace("", None).alias(name) for name, position in columns.items()
-    )
-    rows = Rows(frame, str(header.file), lines, decimal_comma=header.separator != ",")
-    repeated = frame.select(
-        pl.all_horizontal(
-            pl.col(name).str.strip_prefix("\ufeff").eq_missing(header.names[position])
-            for name, position in columns.items()
-        )
-    ).to_series()
-    if repeated.any():
-        skipped["repeated header"] += int(repeated.sum())
-        rows = rows.filter(~repeated)
-    return rows
+    except pl.exceptions.PolarsError:
+        return None
+    if quoted or records.is_padded(data, header.separator):
+        return frame.select(pl.all().str.strip_chars().replace("", None))
+    return frame
 
 
-def _records(header: Header, block: Block, skipped: Counter[str]) -> tuple[bytes, pl.Series]:
+def _checked_records(header: Header, block: Block, quoted: bool, skipped: Counter[str]) -> tuple[bytes, pl.Series]:
     """The block without blank lines and comments, and each record's line. All have as many fields as the header."""
-    array, separator = np.frombuffer(block.data, np.uint8), ord(header.separator)
-    is_end, is_separator = array == ord("\n"), array == separator
-    line_ends = ends = np.flatnonzero(is_end)
-    if b'"' in block.data:
-        unquoted = ~np.logical_xor.accumulate(array == ord('"'))
-        ends, is_separator = line_ends[unquoted[line_ends]], is_separator & unquoted
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    lines = block.first_line + np.searchsorted(line_ends, starts)
-    fields = np.add.reduceat(is_separator, starts, dtype=np.int32) + 1
-    keep = np.logical_or.reduceat((array > ord(" ")) & (array != separator) & (array != ord('"')), starts)
-    if not keep.all():
-        skipped["blank"] += int(np.count_nonzero(~keep))
+    data = records.without_space_before_quotes(block.data, header.separator) if quoted else block.data
+    if quoted and len(strays := records.stray_quotes(np.frombuffer(data, np.uint8), header.separator)):
+        line = block.first_line + data.count(b"\n", 0, strays[0])
+        raise UserError(f"{header.file}, line {line:,}: a quote stands inside a field. Remove it, or quote the field.")
+    found = records.Records(data, header.separator, quoted)
+    keep, lines = ~found.blank, block.first_line + found.lines
+    skipped["blank"] += int(np.count_nonzero(found.blank))
     if header.comment:
-        keep &= array[starts] != ord(header.comment)
-    if len(wrong := np.flatnonzero(keep & (fields != len(header.names)))):
+        keep &= found.first_bytes != ord(header.comment)
+    if len(wrong := np.flatnonzero(keep & (found.fields != len(header.names)))):
         raise UserError(
-            f"{header.file}, line {lines[wrong[0]]:,}: {fields[wrong[0]]} fields where {len(header.names)} are "
+            f"{header.file}, line {lines[wrong[0]]:,}: {found.fields[wrong[0]]} fields where {len(header.names)} are "
             "expected. Mend or remove the row; if it is the last, the file may be cut short."
         )
-    data = block.data if keep.all() else array[np.repeat(keep, ends - starts + 1)].tobytes()
-    return data, pl.Series(lines[keep])
+    return found.only(keep), pl.Series(lines[keep])
 
 
-def _readings(file: LogFile) -> Iterator[Header]:
+def possible_headers(file: LogFile) -> Iterator[Header]:
     """Each of the first lines as a header, with the separator that gives it the most fields."""
     for number, line in enumerate(file.head()[:LINES_SEARCHED], 1):
         separator = max(SEPARATORS, key=line.count)

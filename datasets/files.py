@@ -4,6 +4,7 @@ import io
 import zipfile
 import zlib
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -134,13 +135,29 @@ def count_byte(data: bytes, byte: bytes) -> int:
 
 
 def find_files(path: Path) -> list[LogFile]:
-    """The file itself, or every file below a folder, with zip archives opened. Hidden files are left out."""
+    """The file itself, or every file below a folder, with zip archives opened. Hidden files are left out, and so are
+    unpacked copies of other files."""
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if not path.is_dir():
         return _unzipped(path)
     paths = sorted(found for found in path.rglob("*") if found.is_file() and _is_data(found.relative_to(path).parts))
-    return [file for found in paths for file in _unzipped(found)]
+    return without_copies([file for found in paths for file in _unzipped(found)])
+
+
+def without_copies(files: list[LogFile]) -> list[LogFile]:
+    """Of files with the same name and the same beginning, one. A packed one is preferred, since it has a checksum."""
+    names = Counter(file.name for file in files)
+
+    def identity(file: LogFile) -> tuple[str, bytes]:
+        if names[file.name] == 1:
+            return file.name, b""
+        with file.open() as content:
+            return file.name, content.read(HEAD_BYTES)
+
+    packed_last = sorted(files, key=lambda file: file.path.suffix.lower() in (".gz", ".zip"))
+    kept = set({identity(file): file for file in packed_last}.values())
+    return [file for file in files if file in kept]
 
 
 def is_simulated(path: Path) -> bool:

@@ -14,7 +14,8 @@ A batch of events is a Polars frame. Neither the order of rows nor their divisio
 | `sums`                   | number  | likewise; null, NaN and infinity add nothing                                  |
 | `distinct`               | any     | likewise; null is not counted                                                 |
 
-Text is `pl.String`, `pl.Categorical` or `pl.Enum`.
+Text is `pl.String`, `pl.Categorical` or `pl.Enum`. With the columns of `Rows.places`, an error about a stray time
+names its file and line.
 """
 
 from dataclasses import dataclass
@@ -46,6 +47,13 @@ class Layout:
     """Values such as user names, of which edges and nodes count the different ones."""
     capture_gap: int | None = None
     """Seconds of silence that end a capture. By default the log is one capture, and silence is empty windows."""
+    upper_case: bool = False
+    """Whether host names and `distinct` values are put in upper case, so that their case does not matter."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that every batch must have."""
+        return ("time", "source", "destination", *self.edge_features[1:])
 
     @property
     def edge_features(self) -> tuple[str, ...]:

@@ -31,6 +31,11 @@ class Rows:
     def __getitem__(self, column: str) -> pl.Series:
         return self.frame[column]
 
+    @property
+    def places(self) -> dict[str, pl.Expr | pl.Series]:
+        """Columns that tell where each event came from."""
+        return {"_file": pl.lit(f"{self.origin}, {self.unit}"), "_line": self.lines}
+
     def filter(self, keep: pl.Series) -> Self:
         return replace(self, frame=self.frame.filter(keep), lines=self.lines.filter(keep))
 

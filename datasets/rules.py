@@ -1,6 +1,6 @@
 """What a protocol fixes for one data set. The benchmark turns these rules into samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Protocol = Literal["strict", "paper"]
@@ -31,3 +31,8 @@ class Rules:
 
 def cuts_by_share(windows: int, train_percent: int = 60, validation_percent: int = 20) -> tuple[int, int, int]:
     return windows * train_percent // 100, windows * (train_percent + validation_percent) // 100, windows
+
+
+def with_fallback_cuts(rules: Rules, windows: int, missed: str) -> Rules:
+    note = f"The log does not cover {missed}, so its {windows:,} windows are cut 60/20/20."
+    return replace(rules, cuts=cuts_by_share(windows), fallback_cuts=True, notes=(note, *rules.notes))
