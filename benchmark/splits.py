@@ -27,8 +27,7 @@ def split_targets(dataset: Dataset) -> dict[Split, Ints]:
     }
     if rules.near_attacks_only:
         for split in SPLITS[1:]:
-            attacked = np.intersect1d(targets[split], dataset.attacks.window)
-            near = np.intersect1d(targets[split], attacked[:, None] + np.arange(-RECENT, RECENT + 1))
+            near = np.intersect1d(targets[split], dataset.attacks.window[:, None] + np.arange(-RECENT, RECENT + 1))
             targets[split] = near[RECENT:]
     return targets
 
