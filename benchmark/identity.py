@@ -1,23 +1,17 @@
 """The key of a run: a digest of everything that its numbers depend on."""
 
-import ast
-import hashlib
-import importlib.util
-import json
-import sys
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
+import torch
+
+from benchmark.code_fingerprint import code_fingerprint, digest
 from benchmark.datasets.dataset import Dataset
+from benchmark.efficiency import hardware
 from benchmark.models.neural import NeuralModel
 from benchmark.plugins import MODELS
 from benchmark.specs import RunSpec
-
-# Readers and the plumbing round a run matter only through the data's fingerprint and the settings.
-NOT_FOLLOWED = ("benchmark.specs", "benchmark.plugins", "benchmark.formats", "benchmark.datasets.errors")
+from benchmark.transfer import MASKS
 
 
 @dataclass(frozen=True)
@@ -31,90 +25,51 @@ class Identity:
     """What the key stands for, as logged."""
 
 
-def identify(spec: RunSpec, dataset: Dataset) -> Identity:
-    model = MODELS.load(spec.model)
-    is_neural = issubclass(model, NeuralModel)
-    rules = {name: value for name, value in asdict(dataset.rules).items() if name != "notes"}
+def identify(
+    spec: RunSpec, dataset: Dataset, source: Dataset | None = None, device: torch.device | None = None
+) -> Identity:
+    """`source` is the data set of `spec.trained_on`. The device counts only where its speed is measured."""
     conditions = {
         "dataset": dataset.name,
         "protocol": dataset.rules.protocol,
         "data_fingerprint": dataset.fingerprint,
         "origin": dataset.origin,
         "label_delay": spec.label_delay if dataset.rules.label_features else "never",
-        "protocol_fingerprint": digest([rules, code_fingerprint("benchmark.evaluation")]),
+        "protocol_fingerprint": digest([_rules(dataset), protocol_code(spec)]),
     }
+    if spec.hidden_mask is not None:
+        conditions["transfer"] = f"hosts hidden by mask {spec.hidden_mask} of {MASKS}"
+    if source:
+        conditions["transfer"] = f"trained on {source.name} ({digest([source.fingerprint, _rules(source)])})"
+    if spec.efficiency:
+        conditions["hardware"] = hardware(device or torch.device("cpu"))
     group = {
         **conditions,
         "model": spec.model,
         **{f"model.{name}": value for name, value in spec.parsed_settings().model_dump(mode="json").items()},
-        **({"epochs": spec.epochs, "patience": spec.patience} if is_neural else {}),
+        **({"epochs": spec.epochs, "patience": spec.patience} if is_neural(spec.model) else {}),
+        **({"pruning": digest(spec.prune_below)} if spec.prune_below else {}),
         "test": spec.test,
-        "code_fingerprint": code_fingerprint(model.__module__, *(["benchmark.training"] if is_neural else [])),
+        "code_fingerprint": model_code(spec.model),
     }
     run = {**group, "seed": spec.seed}
     return Identity(digest(conditions), digest(group), digest(run), run)
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+def is_neural(model: str) -> bool:
+    return issubclass(MODELS.load(model), NeuralModel)
 
 
-def code_fingerprint(*modules: str) -> str:
-    """A digest of these modules and all that they import from this project, their own package or their folder."""
-    digests: dict[Path, str] = {}
-    for module in modules:
-        loaded = sys.modules.get(module)
-        start = (
-            Path(loaded.__file__)
-            if loaded and getattr(loaded, "__file__", None) and loaded.__file__
-            else _file_of(module)
-        )
-        if start is None:
-            raise ValueError(f"The code of {module} has no file, so its runs could not be told apart.")
-        package = module.partition(".")[0]
-        queue = [(module, start)]
-        while queue:
-            name, path = queue.pop()
-            if path not in digests:
-                digests[path], imports = _read(name, path, path.stat().st_mtime_ns)
-                queue += _own_modules(imports, package, start.parent)
-    return digest(sorted(digests.values()))
+def model_code(model: str) -> str:
+    return code_fingerprint(MODELS.load(model).__module__, *(["benchmark.training"] if is_neural(model) else []))
 
 
-def _own_modules(imports: tuple[str, ...], package: str, folder: Path) -> Iterator[tuple[str, Path]]:
-    for name in imports:
-        top = name.partition(".")[0]
-        is_beside = package.startswith("benchmark_plugin_") and any(
-            (folder / top).with_suffix(s).exists() for s in ("", ".py")
-        )
-        if (
-            (top in ("benchmark", package) or is_beside)
-            and not name.startswith(NOT_FOLLOWED)
-            and (path := _file_of(name))
-        ):
-            yield name, path
+def protocol_code(spec: RunSpec) -> str:
+    modules = ["benchmark.evaluation", "benchmark.models.candidate_leak"]
+    modules += ["benchmark.transfer"] if spec.purpose in ("cross-host", "cross-scenario") else []
+    modules += ["benchmark.efficiency"] if spec.efficiency else []
+    return code_fingerprint(*modules)
 
 
-@cache
-def _file_of(module: str) -> Path | None:
-    """None for a name that `from package import name` took from inside a module."""
-    try:
-        spec = importlib.util.find_spec(module)
-    except (ImportError, ValueError):
-        return None
-    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
-
-
-@cache
-def _read(module: str, path: Path, _modified: int) -> tuple[str, tuple[str, ...]]:
-    """The digest of a file's text, and the names that it imports."""
-    text = importlib.util.decode_source(path.read_bytes())
-    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-    imports = []
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import):
-            imports += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return digest(text), tuple(imports)
+def _rules(dataset: Dataset) -> dict[str, Any]:
+    return {name: value for name, value in asdict(dataset.rules).items() if name != "notes"}

@@ -1,38 +1,71 @@
 """Take a list of runs to their results, doing only what is not done yet."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import signal
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from filelock import Timeout
-
+from benchmark import transfer
+from benchmark.cluster import Cluster
 from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.errors import UserError
 from benchmark.devices import devices_for
-from benchmark.execution import Executor
-from benchmark.identity import Identity, identify
+from benchmark.dispatch import Dispatch
+from benchmark.identity import identify
+from benchmark.jobs import Pool
+from benchmark.planning import Layout, PlannedRun, choose_layout
+from benchmark.plugins import plugin_files
+from benchmark.pools import LocalWorkers, OwnProcess
 from benchmark.progress import RunProgress
 from benchmark.results import RunResult
 from benchmark.specs import DataSpec, RunSpec
-from benchmark.splits import EPISODES_FOR_A_VERDICT, describe_split, split_targets
+from benchmark.splits import EPISODES_FOR_A_VERDICT, SPLITS, Split, describe_split, split_targets
 from benchmark.store import Store
-from benchmark.tracking import experiment_name, notes_on
+from benchmark.tracking import add_tags, close_abandoned_runs, is_summarised, notes_on, summarise_seeds
+from benchmark.worker import Setup
 
-
-@dataclass(frozen=True)
-class PlannedRun:
-    spec: RunSpec
-    dataset: Dataset
-    identity: Identity
-    done: RunResult | None
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 
 class Runner:
-    def __init__(self, workspace: Path, device: str = "auto", force: bool = False) -> None:
-        self.workspace, self.force = workspace.absolute(), force
-        self.devices = devices_for(device)
+    """Inside `with runner:`, workers and their samples are kept from one `run` to the next."""
+
+    def __init__(
+        self,
+        workspace: Path,
+        device: str = "auto",
+        force: bool = False,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        if jobs is not None and jobs < 1:
+            raise UserError(f"jobs must be at least 1, not {jobs}.")
+        if jobs and scheduler:
+            raise UserError("Give --jobs or --scheduler, not both: the cluster decides how many runs go at once.")
+        self.workspace, self.force, self.jobs, self.scheduler = workspace.absolute(), force, jobs, scheduler
+        # The GPUs of a cluster need not be on this machine.
+        self._device, self.devices = device, devices_for("auto" if scheduler and device.startswith("cuda") else device)
         self._datasets: dict[DataSpec, Dataset] = {}
+        self._scenarios: dict[tuple[DataSpec, DataSpec], tuple[Dataset, Dataset]] = {}
         self._store: Store | None = None
+        self._pool: tuple[Layout | None, Pool] | None = None
+        self._users = 0
+        self._said: set[str] = set()
+        self._done_here: set[str] = set()
+
+    def __enter__(self) -> Self:
+        self._users += 1
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._users -= 1
+        if failure or not self._users:
+            self._close_pool()
 
     @property
     def store(self) -> Store:
@@ -41,62 +74,170 @@ class Runner:
         return self._store
 
     def dataset(self, spec: DataSpec) -> Dataset:
-        if spec not in self._datasets:
-            self._datasets[spec] = _trainable(spec.open(self.workspace))
-        return self._datasets[spec]
+        return _usable(self._opened(spec), SPLITS)
+
+    def data_for(self, spec: RunSpec) -> tuple[Dataset, Dataset | None]:
+        """The run's data set and, if it is trained on another, that one, each cut as the run uses it."""
+        if spec.trained_on is None:
+            return self.dataset(spec.data), None
+        if (pair := (spec.data, spec.trained_on)) not in self._scenarios:
+            target, source = map(self._opened, pair)
+            transfer.require_transferable(source, target)
+            target = _usable(transfer.as_target(target), ["test"])
+            self._scenarios[pair] = target, _usable(transfer.as_source(source), ["train", "validation"])
+        return self._scenarios[pair]
+
+    def identify(self, specs: Sequence[RunSpec]) -> list[PlannedRun]:
+        """Check everything and read the data, without opening MLflow."""
+        return [
+            PlannedRun(spec, *data, identify(spec, *data, self.devices[0]))
+            for spec in specs
+            for data in [self.data_for(spec)]
+        ]
 
     def plan(self, specs: Sequence[RunSpec]) -> list[PlannedRun]:
-        """Check everything, read the data, and look up what is finished already."""
-        identities = [identify(spec, self.dataset(spec.data)) for spec in specs]
-        places = {(experiment_name(self.dataset(s.data)), i.group) for s, i in zip(specs, identities, strict=True)}
-        finished = {}
-        for experiment, group in () if self.force else places:
-            for run in self.store.runs(self.store.experiment(experiment), "FINISHED", role="run", group=group):
-                finished.setdefault(run.data.tags["key"], run)
-        return [
-            PlannedRun(spec, self.dataset(spec.data), identity, RunResult.reused(spec, run) if run else None)
-            for spec, identity in zip(specs, identities, strict=True)
-            for run in [finished.get(identity.key)]
-        ]
+        """The runs, each with its result if it is finished already."""
+        runs = self.identify(specs)
+        return self._matched(runs, self._finished(runs))
+
+    def layout(self, runs: Sequence[PlannedRun]) -> Layout | None:
+        """How these runs would be spread over this machine. None if they go to a cluster."""
+        if self.scheduler and not any(run.spec.efficiency for run in runs):
+            return None
+        return choose_layout(runs, self.jobs, self.devices)
 
     def run(self, specs: Sequence[RunSpec]) -> list[RunResult]:
         """Results in the order of `specs`. A run that fails does not stop the others."""
-        plan = self.plan(specs)
-        self._close_abandoned_runs()
-        results = {each.identity.key: each.done for each in plan if each.done}
-        to_do = {each.identity.key: each for each in plan if not each.done}
-        executor = Executor(self.store, self.devices[0])
-        with RunProgress(len(to_do)) as progress:
-            for note in dict.fromkeys(
-                note for dataset in {each.dataset for each in plan} for note in _cautions(dataset)
-            ):
-                progress.say(f"Note: {note}")
-            if results:
-                progress.say(f"Reusing {len(results)} finished runs. --force runs them again.")
-            for key, each in to_do.items():
-                with progress.running(each.spec) as on_step:
-                    results[key] = executor.execute(each.spec, each.identity, each.dataset, on_step, self.force)
-                progress.ended(results[key])
-        return [results[each.identity.key] for each in plan]
+        runs = self.identify(specs)
+        with self, _terminate_as_interrupt():
+            self._warm_up(runs)
+            with self._recording():
+                finished = self._finished(runs)
+                plan = self._matched(runs, finished)
+                results = self._reuse(plan, finished)
+                results |= self._compute(plan, len(results))
+        return [replace(results[run.identity.key], spec=run.spec) for run in plan]
 
-    def _close_abandoned_runs(self) -> None:
-        """A run whose lock is free has lost its process."""
+    def _opened(self, spec: DataSpec) -> Dataset:
+        if spec not in self._datasets:
+            self._datasets[spec] = spec.open(self.workspace)
+        return self._datasets[spec]
+
+    def _finished(self, runs: Sequence[PlannedRun]) -> list["Run"]:
+        """With their parents, newest first within each group."""
+        places = dict.fromkeys((run.identity.conditions, run.spec.purpose) for run in runs)
+        return [
+            found
+            for conditions, purpose in places
+            for found in self.store.runs(None, "FINISHED", conditions=conditions, purpose=purpose)
+        ]
+
+    def _matched(self, runs: Sequence[PlannedRun], finished: Sequence["Run"]) -> list[PlannedRun]:
+        by_key, alike = _newest_by_key(finished), defaultdict(list)
+        for found in by_key.values():
+            alike[found.data.tags["conditions"], found.data.params["model"]].append(found)
+        return [
+            replace(run, done=done, alike=alike[run.identity.conditions, run.spec.model])
+            for run in runs
+            for key in [run.identity.key]
+            for is_reusable in [key in by_key and (not self.force or key in self._done_here)]
+            for done in [RunResult.reused(run.spec, by_key[key]) if is_reusable else None]
+        ]
+
+    def _reuse(self, plan: Sequence[PlannedRun], finished: Sequence["Run"]) -> dict[str, RunResult]:
+        by_key, by_group = _newest_by_key(finished), defaultdict(list)
+        for found in finished:
+            by_group[found.data.tags["group"]].append(found)
+        for run in plan:
+            if run.done:
+                add_tags(self.store, by_key[run.identity.key], run.spec.tags)
+        # A command that was killed may have left a parent behind its seeds.
+        for run in {run.identity.group: run for run in plan if run.done}.values():
+            if not is_summarised(by_group[run.identity.group]):
+                summarise_seeds(self.store, run)
+        return {run.identity.key: run.done for run in plan if run.done}
+
+    def _compute(self, plan: Sequence[PlannedRun], reused: int) -> dict[str, RunResult]:
+        to_do = list({run.identity.key: run for run in plan if not run.done}.values())
+        with RunProgress(to_do, self._said) as progress:
+            for run in {(run.dataset, run.source, run.spec.purpose): run for run in plan}.values():
+                for caution in _cautions(run):
+                    progress.say_once(f"Note: {caution}")
+            if reused:
+                progress.say(f"Reusing {reused} finished runs. --force runs them again.")
+            if not to_do:
+                return {}
+            pool = self._pool_for(self.layout(to_do))
+            if isinstance(pool, Cluster) and not pool.threads:
+                progress.say_once("The cluster has no workers yet. The runs wait for them.")
+            if pool.room < min(self.jobs or 0, len(to_do)) and not to_do[0].spec.efficiency:
+                progress.say_once(f"Using {pool.room} of {self.jobs} jobs: cores and free memory allow no more.")
+            results = Dispatch(self.store, pool, progress, self.force).run(to_do)
+        self._done_here |= results.keys()
+        return results
+
+    def _warm_up(self, runs: Sequence[PlannedRun]) -> None:
+        """Workers import torch on the other cores while this process opens MLflow."""
+        if self._store is None and isinstance(pool := self._pool_for(self.layout(runs) or Layout(0)), LocalWorkers):
+            pool.warm_up(pool.room - 1)
+
+    def _pool_for(self, layout: Layout | None) -> Pool:
+        if self._pool is None or self._pool[0] != layout:
+            self._close_pool()
+            setup = Setup(self.workspace, self._device, plugin_files())
+            if layout is None:
+                self._pool = layout, Cluster(str(self.scheduler), setup, self.store.workspace_id)
+            else:
+                self._pool = layout, LocalWorkers(setup, *layout) if layout.processes else OwnProcess(self.devices[0])
+        return self._pool[1]
+
+    def _close_pool(self) -> None:
+        if self._pool:
+            (_, pool), self._pool = self._pool, None
+            pool.close()
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
         store = self.store
-        for run in list(store.runs(status="RUNNING", workspace=store.workspace_id)):
-            tags = run.data.tags
-            try:
-                with store.lock(tags.get("key", tags["group"])).acquire(blocking=False):
-                    if store.client.get_run(run.info.run_id).info.status == "RUNNING":
-                        store.client.set_terminated(run.info.run_id, "KILLED" if "key" in tags else "FINISHED")
-            except Timeout:
-                continue
+        from mlflow.exceptions import MlflowException
+
+        try:
+            close_abandoned_runs(store)
+            yield
+        except MlflowException as error:
+            reason = error.message.replace(store.uri, store.address).partition("\n")[0]
+            raise UserError(f"MLflow at {store.address} cannot record: {reason}\nThe same command resumes.") from error
+        except BaseException:
+            # A full disk stops MLflow too. The next command then closes the runs.
+            with suppress(Exception):
+                close_abandoned_runs(store)
+            raise
 
 
-def _trainable(dataset: Dataset) -> Dataset:
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """`kill` and a batch system's time limit then close the runs as Ctrl-C does."""
+    is_free = (
+        threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if is_free:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if is_free:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _newest_by_key(finished: Sequence["Run"]) -> dict[str, "Run"]:
+    return {run.data.tags["key"]: run for run in reversed(finished) if "key" in run.data.tags}
+
+
+def _usable(dataset: Dataset, splits: Sequence[Split]) -> Dataset:
     if not dataset.reading.labelled:
         raise UserError(f"The {dataset.name} log has no attack labels, so there is nothing to train on or to test.")
     for split, targets in split_targets(dataset).items():
-        if not len(targets):
+        if split in splits and not len(targets):
             raise UserError(
                 f"The log is too short: its {len(dataset)} windows of {dataset.schema.window_seconds} s leave no "
                 f"{split} sample. Use a longer log, or shorter windows with --set dataset.window=SECONDS."
@@ -104,14 +245,17 @@ def _trainable(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _cautions(dataset: Dataset) -> list[str]:
-    cautions = notes_on(dataset)
-    splits = {split: describe_split(dataset, targets) for split, targets in split_targets(dataset).items()}
-    if not splits["train"]["attack_windows"]:
+def _cautions(run: PlannedRun) -> list[str]:
+    fitted = run.source or run.dataset
+    cautions = notes_on(run.dataset) + notes_on(fitted)
+    if run.spec.efficiency:
+        return cautions
+    if not describe_split(fitted, split_targets(fitted)["train"])["attack_windows"]:
         cautions.append("The training split has no attacks, so a model has nothing to learn from.")
-    if not splits["validation"]["attack_windows"]:
+    if not describe_split(fitted, split_targets(fitted)["validation"])["attack_windows"]:
         cautions.append("The validation split has no attacks, so the best epoch is chosen by loss.")
-    if (episodes := splits["test"]["episodes"]) < EPISODES_FOR_A_VERDICT:
+    episodes = describe_split(run.dataset, split_targets(run.dataset)["test"])["episodes"]
+    if run.spec.test and episodes < EPISODES_FOR_A_VERDICT:
         cautions.append(
             f"Attack episodes in the test split: {episodes}. A verdict on which model is better needs "
             f"{EPISODES_FOR_A_VERDICT}."

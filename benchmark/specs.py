@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from benchmark.models.model import ModelSettings
 
 LabelDelay = int | Literal["never"]
+Purpose = Literal["benchmark", "tuning", "efficiency", "cross-host", "cross-scenario"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,9 @@ class DataSpec:
 
     def parsed_settings(self) -> Settings:
         return DATASETS.load(self.name).Settings.parse(self.settings, "dataset.")
+
+    def changed_settings(self) -> dict[str, Any]:
+        return self.parsed_settings().model_dump(mode="json", exclude_defaults=True)
 
     def open(self, workspace: Path) -> "Dataset":
         from benchmark.datasets.opening import open_dataset
@@ -47,6 +51,26 @@ class RunSpec:
     label_delay: LabelDelay = 0
     test: bool = True
     """False leaves the test split untouched, as tuning must."""
+    prune_below: tuple[float, ...] = ()
+    """For each epoch, the validation score that the best so far must reach for training to go on."""
+    hidden_mask: int | None = None
+    """Train without this part of the hosts, and test on them alone."""
+    trained_on: DataSpec | None = None
+    """Train and validate on this data, and test on all of `data`."""
+    efficiency: bool = False
+    """Measure time and memory in place of scores."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """For MLflow. They are no part of the run's key, and a reused run gets them too."""
+
+    @property
+    def purpose(self) -> Purpose:
+        if self.efficiency:
+            return "efficiency"
+        if self.hidden_mask is not None:
+            return "cross-host"
+        if self.trained_on:
+            return "cross-scenario"
+        return "benchmark" if self.test else "tuning"
 
     def parsed_settings(self) -> "ModelSettings":
         return MODELS.load(self.model).Settings.parse(self.settings, f"{self.model}.")
@@ -59,3 +83,12 @@ class RunSpec:
             f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}" for name, value in changed.items()
         )
         return " ".join([self.model, *shown])
+
+    @property
+    def label(self) -> str:
+        """Tells the runs of one command apart."""
+        parts = [self.variant, f"seed {self.seed}"]
+        parts += [f"label_delay={self.label_delay}"] if self.label_delay else []
+        parts += [f"mask {self.hidden_mask}"] if self.hidden_mask is not None else []
+        parts += [f"trained on {self.trained_on.name}"] if self.trained_on else []
+        return " ".join(parts)

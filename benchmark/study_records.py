@@ -16,7 +16,7 @@ import json
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from benchmark.formats import RUN_FORMAT, STUDY_FORMAT, require_readable
 from benchmark.store import Store
@@ -24,7 +24,6 @@ from benchmark.store import Store
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-Purpose = Literal["benchmark", "tuning", "efficiency", "cross-host", "cross-scenario"]
 Factors = dict[str, int | float | str | bool]
 
 EXPERIMENT = "studies"

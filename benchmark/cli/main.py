@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from benchmark import __version__
-from benchmark.cli import models, predict, report, run, ui
+from benchmark.cli import models, predict, report, run, study, ui
 from benchmark.datasets.errors import UserError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.add_typer(models.app, name="models")
+app.add_typer(study.app, name="study")
 app.command()(report.report)
 app.command()(ui.ui)
 app.command()(predict.predict)

@@ -17,14 +17,18 @@ def run(
     epochs: options.Epochs = None,
     assignments: options.Set = None,
     config: options.Config = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     device: options.Device = "auto",
     plugins: options.Plugins = None,
+    dry_run: options.DryRun = False,
     force: options.Force = False,
     workspace: options.Workspace = options.DEFAULT_WORKSPACE,
     as_json: options.Json = False,
 ) -> None:
     """Train and test models on a data set, and record every run in MLflow."""
     confine_libraries(workspace)
+    from benchmark.cli.dry_run import print_plan
     from benchmark.cli.output import print_json
     from benchmark.cli.summary import print_summary
     from benchmark.config import gather
@@ -38,7 +42,10 @@ def run(
 
     from benchmark.runner import Runner
 
-    runner = Runner(workspace, device, force)
+    runner = Runner(workspace, device, force, jobs, scheduler)
+    if dry_run:
+        print_plan(runner, runner.plan(specs), as_json)
+        return
     results = runner.run(specs)
     if as_json:
         print_json([result.as_json() for result in results])
