@@ -73,6 +73,8 @@ class Source(ABC):
         self.skipped: Counter[str] = Counter()
         """Rows left out, by reason."""
         self.unmatched_labels = 0
+        self.derived_events = 0
+        """Rows yielded that are no rows of the log, as OpTC's host-to-host flows restate some of its events."""
         self.notes: list[str] = []
         """Put before the notes of the rules."""
 
