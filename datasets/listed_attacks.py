@@ -1,0 +1,46 @@
+"""Attacks that a separate file lists by key, to be found among a log's events."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmark.datasets.errors import UserError
+from benchmark.datasets.files import LogFile, find_files
+from benchmark.datasets.source import Data
+
+
+def label_files(setting: str, data: Data) -> list[LogFile]:
+    """The files that `dataset.labels` names: by a path, or by a name beside the log. `none` names none."""
+    if setting.lower() == "none":
+        return []
+    places = [Path(setting).expanduser()]
+    if isinstance(data, Path):
+        places.append((data if data.is_dir() else data.parent) / setting)
+    for place in places:
+        if place.exists() and (files := find_files(place)):
+            return files
+    raise UserError(f"dataset.labels names no file: there is none at {' or '.join(map(str, dict.fromkeys(places)))}.")
+
+
+class ListedAttacks:
+    def __init__(self, keys: Iterable[pl.Series]) -> None:
+        """Keys are text. Letter case and repeats do not matter."""
+        self._keys = pl.concat([pl.Series(dtype=pl.String), *keys]).str.to_lowercase().unique().sort().rechunk()
+        self._found = np.zeros(len(self._keys), bool)
+
+    def match(self, keys: pl.Series) -> pl.Series:
+        """Which of these events are listed."""
+        if self._keys.is_empty():
+            return pl.repeat(False, len(keys), eager=True)
+        # A join would hash the whole list again for each batch.
+        keys = keys.str.to_lowercase()
+        nearest = self._keys.search_sorted(keys).clip(upper_bound=len(self._keys) - 1)
+        listed = self._keys.gather(nearest).eq_missing(keys)
+        self._found[nearest.filter(listed).to_numpy()] = True
+        return listed
+
+    @property
+    def unmatched(self) -> int:
+        return int(np.count_nonzero(~self._found))
