@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from benchmark import __version__
-from benchmark.cli import models, predict, report, run, study, ui
+from benchmark.cli import data, models, predict, report, run, study, ui
 from benchmark.datasets.errors import UserError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command()(run.run)
+app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
 app.add_typer(study.app, name="study")
 app.command()(report.report)
