@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from functools import cached_property
@@ -28,7 +30,8 @@ class Store:
 
         self.workspace = workspace.absolute()
         (self.workspace / "locks").mkdir(parents=True, exist_ok=True)
-        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{quote(str(self.workspace))}/mlflow.db"
+        database = self.workspace / "mlflow.db"
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(database)
         self.is_server = urlsplit(self.uri).scheme in ("http", "https", "databricks") or self.uri == "databricks"
         self._experiments: dict[str, str] = {}
         try:
@@ -36,6 +39,8 @@ class Store:
                 _require_answer(self.uri)
             # Processes that open a new database together crash in its migration.
             with self.lock("database"):
+                if self.uri == _sqlite_uri(database) and not database.exists():
+                    _create_database(database, self.scratch)
                 self.client = MlflowClient(self.uri)
         except Exception as error:
             message = f"Cannot open MLflow at {self.address}. Check or unset MLFLOW_TRACKING_URI. ({error})"
@@ -104,6 +109,20 @@ class Store:
         """A run's file or folder. It is copied into `scratch` unless it lies in the workspace."""
         local = self.artifacts / run_id / "artifacts" / name
         return local if local.exists() else Path(self.client.download_artifacts(run_id, name, str(scratch)))
+
+
+def _sqlite_uri(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
+
+
+def _create_database(database: Path, scratch: Path) -> None:
+    """Built aside: MLflow can never again open a database whose first migration was interrupted."""
+    from mlflow import MlflowClient
+
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+        MlflowClient(_sqlite_uri(Path(folder) / "draft.db"))
+        # MLflow keeps the draft open, so a copy is moved.
+        Path(shutil.copy(Path(folder) / "draft.db", Path(folder) / "whole.db")).replace(database)
 
 
 def _require_answer(uri: str) -> None:

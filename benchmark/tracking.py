@@ -22,6 +22,7 @@ from benchmark.formats import RUN_FORMAT
 from benchmark.jobs import Outcome
 from benchmark.planning import PlannedRun
 from benchmark.plugins import MODELS
+from benchmark.specs import RunSpec
 from benchmark.splits import describe_split, split_targets
 from benchmark.store import Store
 
@@ -58,7 +59,7 @@ class TrackedRun:
         else:
             tags = _shared_tags(planned) | {"workspace": store.workspace_id}
             own = {"role": "run", "key": identity.key, "mlflow.parentRunId": self._find_or_make_parent(tags)}
-            self.id = self._create(spec.label, {**spec.tags, **tags, **own, **_versions()})
+            self.id = self._create(_run_name(spec), {**spec.tags, **tags, **own, **_versions()})
             _log(store, self.id, [], parameters)
         self._log_input(self.id)
 
@@ -91,13 +92,13 @@ class TrackedRun:
         return run_id
 
     def _find_or_make_parent(self, tags: Mapping[str, str]) -> str:
-        identity = self._planned.identity
+        spec, identity = self._planned.spec, self._planned.identity
         with self._store.lock(identity.group):
             if parent := next(
                 self._store.runs(self._experiment, "FINISHED", role="parent", group=identity.group), None
             ):
                 return str(parent.info.run_id)
-            run_id = self._create(tags["variant"], {**tags, "role": "parent"})
+            run_id = self._create(_run_name(spec).replace(f" seed {spec.seed}", "", 1), {**tags, "role": "parent"})
             _log(
                 self._store, run_id, [], {name: value for name, value in identity.parameters.items() if name != "seed"}
             )
@@ -164,6 +165,10 @@ def data_card(dataset: Dataset) -> dict[str, Any]:
         "candidates": dataset.rules.candidates,
         "splits": {split: describe_split(dataset, targets) for split, targets in split_targets(dataset).items()},
     }
+
+
+def _run_name(spec: RunSpec) -> str:
+    return spec.label + (f" ({spec.purpose})" if spec.purpose in ("tuning", "efficiency") else "")
 
 
 def _shared_tags(planned: PlannedRun) -> dict[str, str]:
