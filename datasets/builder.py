@@ -60,7 +60,9 @@ def _count_events(name: str, source: Source, encoder: Encoder, span: Span, spill
     span.check_not_empty(source.data if isinstance(source.data, Path) else "The DataFrame")
     skipped = {**source.skipped, "outside the period": outside + source.skipped["outside the period"]}
     skipped = {reason: int(rows) for reason, rows in sorted(skipped.items()) if rows}
-    return Reading(events - source.derived_events, attack_events, True in labelled, skipped, int(source.unmatched_labels))
+    return Reading(
+        events - source.derived_events, attack_events, True in labelled, skipped, int(source.unmatched_labels)
+    )
 
 
 def _progress(name: str, source: Source) -> Progress:

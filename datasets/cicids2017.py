@@ -28,7 +28,7 @@ from benchmark.datasets.services import ACCESSES, SERVICE_KINDS
 from benchmark.datasets.source import Source, Timeline
 
 WEDNESDAY, THURSDAY, FRIDAY = (MONDAY + days * DAY for days in (2, 3, 4))
-IMPROVED_ZIP_BYTES = 343_549_013
+IMPROVED_FLOWS, IMPROVED_ZIP_BYTES = 2_099_976, 343_549_013
 
 
 class Flows(Source):
@@ -111,7 +111,7 @@ class Flows(Source):
         if not TESTBED_TIME[0] <= timeline.starts[0] <= TESTBED_TIME[1]:
             return "own"
         improved = {file.path.stat().st_size for file in self.files} == {IMPROVED_ZIP_BYTES}
-        whole = reading.events == self.original_flows or (improved and self.period() == self.scenario)
+        whole = reading.events in (self.original_flows, IMPROVED_FLOWS) or (improved and self.period() == self.scenario)
         return "whole" if whole else "partial"
 
 

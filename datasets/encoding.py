@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from benchmark.datasets.errors import UserError
-from benchmark.datasets.grouping import Column
+from benchmark.datasets.grouping import Column, runs_of_hashes, sort_order
 from benchmark.datasets.layout import CONNECTS, Layout
 from benchmark.datasets.names import Census, Codes
 from benchmark.datasets.tally import Tally
@@ -24,34 +24,50 @@ class Encoder:
         self._default = next((relation for relation in layout.relations if not relation.repeats), CONNECTS)
 
     def tally(self, events: pl.DataFrame) -> Tally:
+        """Sorted by window."""
         layout, census = self.layout, self.census
         for column in ("source", "destination", "relation"):
             if column in events and events[column].has_nulls():
                 raise UserError(f"An event has no {column}.")
-        time = events["time"].to_numpy()
-        whole_seconds = time if time.dtype.kind == "i" else np.floor(time)
-        keys: dict[str, Column] = {
-            "window": whole_seconds.astype(np.int64, copy=False) // self.window_seconds,
-            "source": census.nodes.of(events["source"]),
-            "destination": census.nodes.of(events["destination"]),
-            "relation": self._relations(events.get_column("relation", default=None), self._default.name, len(events)),
-            "flags": self._flags(events),
+        again = [relation for relation in layout.relations if relation.repeats and relation.destination in events]
+        texts = ["source", "destination", "relation", *layout.distinct, *(relation.destination for relation in again)]
+        text = events.select(name for name in texts if name in events)
+        numbers = self._numbers(events)
+
+        # Looking a name up is slow, so it is done for one event of each set of equal ones.
+        order, starts = runs_of_hashes(text.with_columns(**numbers).hash_rows().to_numpy())
+        firsts = order[starts]
+        text = text[firsts]
+        totals = {"events": np.diff(starts, append=len(order))}
+        totals |= {name: np.add.reduceat(column[order], starts) for name, column in self._sums(events).items()}
+        keys = {name.removeprefix("_"): column[firsts] for name, column in numbers.items()} | {
+            "source": census.nodes.of(text["source"]),
+            "destination": census.nodes.of(text["destination"]),
+            "relation": self._relations(text.get_column("relation", default=None), self._default.name, len(text)),
+            **{f"distinct{i}": self.distinct[i].of(text[name]) for i, name in enumerate(layout.distinct)},
         }
-        for index, (name, codes) in enumerate(zip(layout.distinct, self.distinct, strict=True)):
-            keys[f"distinct{index}"] = codes.of(events[name])
         if layout.transitions:
             ordered = np.array([relation.destination == layout.owned for relation in census.relations_by_code()])
-            micros = np.rint((time - keys["window"] * self.window_seconds) * 1e6).astype(np.int64)
-            keys["tick"] = micros * ordered[keys["relation"]]
-        tallies = [Tally(keys, self._totals(events))]
-        for relation in layout.relations:
-            if relation.repeats and relation.destination in events:
-                destination = census.nodes.of(events[relation.destination])
-                again = {"destination": destination, "relation": self._relations(None, relation.name, len(events))}
-                tallies.append(Tally(keys | again, tallies[0].totals)[destination >= 0])
-        tally = Tally.joined(tallies).merged()
+            keys["tick"] *= ordered[keys["relation"]]
+        tallies = [Tally(keys, totals)]
+        for relation in again:
+            destination = census.nodes.of(text[relation.destination])
+            restated = {"destination": destination, "relation": self._relations(None, relation.name, len(text))}
+            tallies.append(Tally(keys | restated, totals)[destination >= 0])
+        tally = Tally.joined(tallies)
         census.add(tally.keys["source"], tally.keys["destination"], tally.keys["relation"])
-        return tally
+        return tally[sort_order([tally.keys["window"]])]
+
+    def _numbers(self, events: pl.DataFrame) -> dict[str, Column]:
+        """The keys that are not names."""
+        time = events["time"].to_numpy()
+        window = (time if time.dtype.kind == "i" else np.floor(time)).astype(
+            np.int64, copy=False
+        ) // self.window_seconds
+        numbers = {"_window": window, "_flags": self._flags(events)}
+        if self.layout.transitions:
+            numbers["_tick"] = np.rint((time - window * self.window_seconds) * 1e6).astype(np.int64)
+        return numbers
 
     def _relations(self, names: pl.Series | None, default: str, rows: int) -> Column:
         codes = self.census.relations.of(pl.Series([default]) if names is None else names)
@@ -62,13 +78,20 @@ class Encoder:
         flags = np.zeros(len(events), np.min_scalar_type((1 << len(names)) - 1))
         for bit, name in enumerate(names):
             if bit or name in events:
-                flags |= events[name].cast(pl.Boolean).fill_null(False).to_numpy() * flags.dtype.type(1 << bit)
+                flags |= _booleans(events[name]) * flags.dtype.type(1 << bit)
         return flags
 
-    def _totals(self, events: pl.DataFrame) -> dict[str, Column]:
-        totals: dict[str, Column] = {"events": np.ones(len(events), np.int64)}
+    def _sums(self, events: pl.DataFrame) -> dict[str, Column]:
+        totals: dict[str, Column] = {}
         for index, name in enumerate(self.layout.sums):
             values = np.nan_to_num(events[name].cast(pl.Float64).to_numpy(), posinf=0, neginf=0)
             whole = totals[f"whole{index}"] = np.floor(values)
             totals[f"fraction{index}"] = np.rint((values - whole) * FRACTION_STEPS).astype(np.int64)
         return totals
+
+
+def _booleans(values: pl.Series) -> Column:
+    """As `to_numpy`, which takes ten times as long to unpack the bits."""
+    bits = values.cast(pl.Boolean).fill_null(False).rechunk().to_arrow()
+    unpacked = np.unpackbits(np.frombuffer(bits.buffers()[1], np.uint8), bitorder="little")
+    return unpacked[bits.offset : bits.offset + len(values)]

@@ -43,6 +43,13 @@ def group(keys: Sequence[Column]) -> tuple[Ints, Ints]:
     return order[starts], groups
 
 
+def runs_of_hashes(hashes: NDArray[np.uint64]) -> tuple[Ints, Ints]:
+    """An order that brings equal hashes together, but for rare ones that form two runs, and where each run starts."""
+    row_bits = len(hashes).bit_length()
+    order = sort_order([(hashes >> row_bits + 1).view(np.int64)])
+    return order, run_starts([hashes[order]])
+
+
 def count_distinct(groups: Ints, values: Column, size: int) -> Ints:
     """How many different values from 0 to 2**31 each of `size` groups has. Negative values are not counted."""
     present = values >= 0

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
+import numpy as np
 import polars as pl
 from pydantic import Field
 
@@ -158,17 +160,19 @@ def _kinds(rows: Rows) -> dict[str, pl.Series]:
 
 def _flags(values: pl.Series, kinds: Mapping[str, tuple[str, ...]]) -> dict[str, pl.Series]:
     """Which values are of each kind, in any letter case. Changing case is slow, so only the odd values get it."""
-    flags = pl.select(**{f"is {name}": pl.any_horizontal(values == each for each in kinds[name]) for name in kinds})
-    odd = flags.select(~pl.any_horizontal(pl.all())).to_series().arg_true()
-    lower = values.gather(odd).str.to_lowercase()
-    return {
-        name: flag.scatter(odd.filter(lower.is_in([each.lower() for each in kinds[name]])), True) if len(odd) else flag
-        for name, flag in zip(kinds, flags, strict=True)
-    }
+    flags = {name: reduce(or_, (values == each for each in spellings)) for name, spellings in kinds.items()}
+    odd = reduce(or_, flags.values()).not_().arg_true()
+    if len(odd):
+        lower = values.gather(odd).str.to_lowercase()
+        for name, spellings in kinds.items():
+            flags[name].scatter(odd.filter(lower.is_in([each.lower() for each in spellings])), True)
+    return flags
 
 
 def _matches(events: pl.DataFrame, red_team: pl.DataFrame) -> pl.DataFrame:
     """The `row` of each attack among the events, and its `label`."""
-    near = red_team.filter(pl.col("time").is_between(events["time"].min(), events["time"].max()))
-    suspects = events.select(_EVENT).with_row_index("row").filter(pl.col("time").is_in(near["time"].implode()))
-    return suspects.with_columns(pl.col(pl.String).str.to_uppercase()).join(near, on=_EVENT)
+    times, attack_times = events["time"].to_numpy(), red_team["time"].to_numpy()
+    near = attack_times[(times.min() <= attack_times) & (attack_times <= times.max())]
+    rows = pl.Series("row", np.flatnonzero(np.isin(times, near)))
+    suspects = pl.DataFrame([events[name].gather(rows) for name in _EVENT])
+    return suspects.with_columns(pl.col(pl.String).str.to_uppercase(), rows).join(red_team, on=_EVENT)

@@ -55,14 +55,15 @@ class Spill:
         self._runs: list[tuple[Ints, Ints]] = []
         """For each tally: its windows, and the rows of the file where they start and the last one ends."""
 
-    def add(self, merged: Tally) -> None:
-        columns = merged.keys | merged.totals
-        self._key_names, self._total_names = list(merged.keys), list(merged.totals)
+    def add(self, tally: Tally) -> None:
+        """The tally must be sorted by window."""
+        columns = tally.keys | tally.totals
+        self._key_names, self._total_names = list(tally.keys), list(tally.totals)
         self._row_type = np.dtype([(name, column.dtype) for name, column in columns.items()])
         self._file.write(np.rec.fromarrays(list(columns.values()), self._row_type).data)
         starts = run_starts([columns["window"]])
-        self._runs.append((columns["window"][starts], self._rows + np.append(starts, len(merged))))
-        self._rows += len(merged)
+        self._runs.append((columns["window"][starts], self._rows + np.append(starts, len(tally))))
+        self._rows += len(tally)
 
     def windows(self) -> Ints:
         """Those with events."""
