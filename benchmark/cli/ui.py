@@ -1,16 +1,31 @@
 """`benchmark ui`."""
 
+import json
 import os
 import socket
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from benchmark.cli import options
 from benchmark.datasets.errors import UserError
 
+if TYPE_CHECKING:
+    from benchmark.store import Store
+
 LOOPBACK = "127.0.0.1"
+VIEW_NAME = "scores"
+VIEW = {
+    "searchFilter": "tags.purpose = 'benchmark'",
+    "selectedColumns": [
+        "attributes.`Dataset`",
+        *(f"metrics.`{name}`" for name in ("edge_ap", "edge_hits_at_10", "node_ap", "node_hits_at_10", "seeds")),
+        "params.`epochs`",
+    ],
+}
+"""A saved view of an experiment. By itself MLflow opens on its pages for language models, and shows no metric."""
 
 
 def ui(
@@ -28,22 +43,34 @@ def ui(
         socket.create_server((LOOPBACK, port)).close()
     except OSError as error:
         raise UserError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
-    print(f"MLflow's UI will be at http://{LOOPBACK}:{port} in a few seconds. Ctrl-C stops it.", flush=True)
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        LOOPBACK,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    address = f"http://{LOOPBACK}:{port}"
+    if links := list(_experiment_links(store, address)):
+        print(*(f"{name}\n  {link}" for name, link in links), sep="\n")
+    print(f"MLflow's UI will be at {address}/#/?workflowType=machine_learning in a few seconds. Ctrl-C stops it.")
+    sys.stdout.flush()
+
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", LOOPBACK, "--port", str(port)]
+    command += ["--workers", "1", "--uvicorn-opts", "--no-access-log"]
     command += ["--default-artifact-root", store.artifacts.as_uri(), "--no-serve-artifacts"]
-    # The address goes by the environment, where other users of the machine cannot read a password in it.
-    environment = {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment = {
+        # The address goes by the environment, where other users of the machine cannot read a password in it.
+        "MLFLOW_BACKEND_STORE_URI": store.uri,
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+        "TMPDIR": str(store.scratch),
+    }
     os.chdir(store.scratch)
     os.execve(sys.executable, command, {**os.environ, **environment})
+
+
+def _experiment_links(store: "Store", address: str) -> Iterator[tuple[str, str]]:
+    for experiment in store.client.search_experiments(order_by=["name"]):
+        if experiment.name == "Default":
+            continue
+        link = f"{address}/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+        if next(store.runs(experiment.experiment_id, role="parent", purpose="benchmark"), None):
+            tag = f"mlflow.sharedViewState.{VIEW_NAME}"
+            store.client.set_experiment_tag(experiment.experiment_id, tag, json.dumps(VIEW))
+            link += f"&viewStateShareKey={VIEW_NAME}"
+        yield experiment.name, link

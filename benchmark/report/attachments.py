@@ -17,7 +17,12 @@ def attach_figures(store: Store, out: Path, by_experiment: Mapping[str, Sequence
     for experiment, figures in by_experiment.items():
         run = next(store.runs(experiment, role="report"), None)
         if run is None:
-            tags = {"run_format": str(RUN_FORMAT), "role": "report", "mlflow.note.content": NOTE}
+            tags = {
+                "run_format": str(RUN_FORMAT),
+                "role": "report",
+                "purpose": "benchmark",
+                "mlflow.note.content": NOTE,
+            }
             run = client.create_run(experiment, tags=tags, run_name="report")
         elif client.list_artifacts(run.info.run_id, FOLDER):
             get_artifact_repository(run.info.artifact_uri, tracking_uri=store.uri).delete_artifacts(FOLDER)

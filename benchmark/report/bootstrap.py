@@ -1,6 +1,6 @@
 """Resample a test split in blocks of windows, one block around each attack episode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from benchmark.datasets.schema import Ints
 from benchmark.metrics import average_precision
 from benchmark.ranking import Ranking
+from benchmark.score_sheet import ScoreSheet
 from benchmark.splits import RECENT
 
 DRAWS = 500
@@ -26,6 +27,11 @@ class Blocks:
     """[1 + draws, blocks] how often each block is taken. The first row takes each once."""
 
     @classmethod
+    def of(cls, sheet: ScoreSheet, view: str) -> Self:
+        attacked, positives = (sheet.rankings[name].positives.sum(1) for name in (view.partition("_")[0], view))
+        return cls.around_episodes(sheet.clock, attacked > 0, positives)
+
+    @classmethod
     def around_episodes(cls, clock: Ints, attacked: np.ndarray, positives: Ints, draws: int = DRAWS) -> Self:
         """By window, `attacked` marks the episodes and `positives` counts what is scored, such as onsets alone.
 
@@ -39,8 +45,10 @@ class Blocks:
         members = csr_array(block == np.arange(len(scored))[:, None], dtype=float)
         # Taking n - 1 of n blocks undoes the bootstrap's underestimate of variance (Rao and Wu, 1988).
         taken = np.random.default_rng(0).integers(max(len(scored), 1), size=(draws, max(len(scored) - 1, 0)))
-        counts = [np.bincount(row, minlength=len(scored)) for row in taken]
-        return cls(members, (members @ positives).astype(np.int64), np.array([np.ones(len(scored)), *counts]))
+        counts = np.zeros((1 + draws, len(scored)))
+        counts[0] = 1
+        np.add.at(counts, (np.arange(1, 1 + draws)[:, None], taken), 1)
+        return cls(members, (members @ positives).astype(np.int64), counts)
 
     def __len__(self) -> int:
         return len(self.positives)
@@ -55,6 +63,20 @@ class Blocks:
         coarse = coarsened(ranking)
         positives, negatives = (self.draws @ (self.members @ c).toarray() for c in (coarse.positives, coarse.negatives))
         return average_precision(positives, negatives)
+
+
+def condensed(sheet: ScoreSheet) -> ScoreSheet:
+    """With each block's negatives counted in its first window: all that a report needs, in far less memory."""
+
+    def condense(view: str, ranking: Ranking) -> Ranking:
+        members = Blocks.of(sheet, view).members
+        to_first = csr_array(
+            (np.ones(members.nnz, np.int64), (members.indices[members.indptr[members.tocoo().row]], members.indices)),
+            shape=(len(sheet.clock),) * 2,
+        )
+        return replace(ranking, negatives=to_first @ ranking.negatives)
+
+    return replace(sheet, rankings={view: condense(view, ranking) for view, ranking in sheet.rankings.items()})
 
 
 def coarsened(ranking: Ranking) -> Ranking:

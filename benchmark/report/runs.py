@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 
 from benchmark import score_sheet
 from benchmark.datasets.errors import UserError
+from benchmark.report.bootstrap import condensed
 from benchmark.report.wording import ORIGIN_MARKS
 from benchmark.score_sheet import ScoreSheet
 from benchmark.store import Store
@@ -82,7 +83,7 @@ class Contender:
         return all(any(tag.startswith(prefixes) for tag in run.data.tags) for run in self.runs)
 
     def sheets(self, store: Store) -> list[ScoreSheet]:
-        return [_sheet(store, run) for run in self.runs]
+        return [condensed(_sheet(store, run)) for run in self.runs]
 
 
 def contenders(runs: Iterable["Run"]) -> list[Contender]:

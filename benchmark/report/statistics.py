@@ -74,12 +74,11 @@ def judge(sheets: Mapping[str, Sequence[ScoreSheet]], view: str, reference: str 
     sheets = {name: seeds for name, seeds in sheets.items() if view in seeds[0].rankings}
     if not sheets:
         return None
-    any_sheet = next(iter(sheets.values()))[0]
-    attacked, positives = (any_sheet.rankings[name].positives.sum(1) for name in (view.partition("_")[0], view))
-    if not positives.any():
+    blocks = Blocks.of(next(iter(sheets.values()))[0], view)
+    if not len(blocks):
         return None
     rankings = {name: [sheet.rankings[view] for sheet in seeds] for name, seeds in sheets.items()}
-    return judge_rankings(rankings, Blocks.around_episodes(any_sheet.clock, attacked > 0, positives), reference)
+    return judge_rankings(rankings, blocks, reference)
 
 
 def judge_rankings(
