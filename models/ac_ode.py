@@ -50,9 +50,8 @@ class HistoricalState(nn.Module):
     def forward(self, encoded: Tensor) -> Tensor:
         h, age = encoded[-1], torch.arange(len(encoded) - 1, -1, -1, device=encoded.device)
         c = attend_over_time(encoded, self.query(h), self.key.weight, self.value.weight, 1, -softplus(self.decay) * age)
-        both = torch.cat([h, c], 1)
-        reset, update = self.reset(both).sigmoid(), self.update(both).sigmoid()
-        return torch.lerp(h, tanh(self.candidate(torch.cat([h, reset * c], 1))), update)
+        reset, update = self.reset([h, c]).sigmoid(), self.update([h, c]).sigmoid()
+        return torch.lerp(h, tanh(self.candidate([h, reset * c])), update)
 
 
 class ContinuousPropagation(nn.Module):
@@ -82,7 +81,7 @@ class GatedFusion(nn.Module):
     def forward(self, historical: Tensor, future: Tensor) -> Tensor:
         if self.gate is None:
             return torch.lerp(historical, future, 0.5)
-        return torch.lerp(historical, future, self.gate(torch.cat([historical, future], 1)).sigmoid())
+        return torch.lerp(historical, future, self.gate([historical, future]).sigmoid())
 
 
 class ACODE(MessagePassingModel):

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -44,5 +43,5 @@ class GraphODE(MessagePassingModel):
         def derivative(z: Tensor) -> Tensor:
             return self.second.forward(history.last, self.first(history.last, z), relu=False)
 
-        start = self.dropout(self.summary(torch.cat([encoded[-1], encoded.mean(0)], 1), relu=True))
+        start = self.dropout(self.summary([encoded[-1], encoded.mean(0)], relu=True))
         return integrate(derivative, start, 1, self.settings.steps, self.settings.solver)

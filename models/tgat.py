@@ -54,11 +54,11 @@ class TGAT(NeuralModel):
         ages = torch.arange(len(encoded), -1, -1, dtype=encoded.dtype, device=encoded.device)
         of_windows, of_query = self.time(ages).split([len(encoded), 1])
         h = self.project(encoded[-1])
-        query = self.query(torch.cat([h, of_query.expand(len(h), -1)], 1))
+        query = self.query([h, of_query.expand(len(h), -1)])
 
         # Keys and values are linear in [W x_u, e, r, time encoding], and so in the timeline's narrow items.
         on_u, on_e, on_r, on_time = self.key_and_value.weight.split(self._widths, 1)
         on_items = torch.cat([on_u @ self.project.weight, self.relation.fold(on_e, on_r), on_time @ of_windows.T], 1)
         key, value = on_items.chunk(2)
         neighbours = attend_over_edges(*history.timeline, query, key, value, self.settings.heads)
-        return self.merge.forward(torch.cat([neighbours, h], 1))
+        return self.merge.forward([neighbours, h])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import elu, pad
+from torch.nn.functional import elu, leaky_relu, pad
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import Linear, linear
@@ -38,7 +38,8 @@ class SAGELayer(nn.Module):
         self.own, self.neighbours = Linear(inputs, outputs, bias=False), Linear(inputs, outputs)
 
     def forward(self, graph: Graph, h: Tensor) -> Tensor:
-        return self.neighbours.forward(graph.edges.sum(h, graph.mean_weights), add=self.own(h), relu=True)
+        weight = torch.cat([self.own.weight, self.neighbours.weight], 1)
+        return linear([h, graph.edges.sum(h, graph.mean_weights)], weight, self.neighbours.bias, relu=True)
 
 
 class GATLayer(nn.Module):
@@ -61,8 +62,8 @@ class GATLayer(nn.Module):
         ends = torch.stack([self.a_source, self.a_destination], 1)
         of_source, of_destination = ends.bmm(self.linear.weight.unflatten(0, (heads, -1))).unbind(1)
         of_edge = self.a_edge.unsqueeze(1).bmm(self.edge_linear.weight.unflatten(0, (heads, -1))).squeeze(1)
-        on_edges = pad(linear(graph.attributes, of_edge), (0, 0, 0, len(h)))
-        weights = edges.softmax(edges.activate(on_edges, linear(h, of_source), linear(h, of_destination), slope=0.2))
+        scores = edges.source.gather(linear(h, of_source)) + edges.destination.gather(linear(h, of_destination))
+        weights = edges.softmax(leaky_relu(scores + pad(linear(graph.attributes, of_edge), (0, 0, 0, len(h))), 0.2))
         return elu(edges.sum(self.linear(h).unflatten(1, (heads, -1)), weights).flatten(1) + self.bias)
 
 

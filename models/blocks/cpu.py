@@ -13,7 +13,9 @@ LARGE = 8192
 
 
 def is_large(tensor: Tensor, rows: int | None = None) -> bool:
-    return tensor.is_cpu and (len(tensor) if rows is None else rows) >= LARGE
+    return (
+        (tensor.shape[0] if rows is None else rows) >= LARGE and tensor.is_cpu and torch.backends.mkldnn.is_available()
+    )
 
 
 def run(kernel: str, *arguments: Tensor | float) -> None:

@@ -1,5 +1,6 @@
 """Layers that treat each row alone: torch's own, with a faster form for many rows on a CPU."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,14 +11,12 @@ from torch.nn import functional
 from benchmark.models.blocks import cpu
 
 
-def linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, add: Tensor | None = None, relu: bool = False
-) -> Tensor:
-    """`x @ weight.T + bias + add`, and then a ReLU if asked. `x` is [rows, inputs]."""
-    if _suits_onednn(x, weight):
-        return _Linear.apply(x, weight, bias, add, relu)  # type: ignore[no-any-return]
-    out = functional.linear(x, weight, bias)
-    out = out if add is None else out + add
+def linear(x: Tensor | Sequence[Tensor], weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
+    """`x @ weight.T + bias`, and then a ReLU if asked. `x` is [rows, inputs], or such parts to be read side by side."""
+    parts = (x,) if isinstance(x, Tensor) else x
+    if _suits_onednn(parts[0], weight):
+        return _Linear.apply(weight, bias, relu, *parts)  # type: ignore[no-any-return]
+    out = functional.linear(_joined(parts), weight, bias)
     return out.relu() if relu else out
 
 
@@ -27,8 +26,8 @@ def tanh(x: Tensor) -> Tensor:
 
 
 class Linear(nn.Linear):
-    def forward(self, x: Tensor, *, add: Tensor | None = None, relu: bool = False) -> Tensor:
-        return linear(x, self.weight, self.bias, add=add, relu=relu)
+    def forward(self, x: Tensor | Sequence[Tensor], *, relu: bool = False) -> Tensor:
+        return linear(x, self.weight, self.bias, relu=relu)
 
     @property
     def affine(self) -> Tensor:
@@ -41,7 +40,7 @@ class MLP(nn.Module):
         super().__init__()
         self.first, self.second = Linear(inputs, hidden), Linear(hidden, outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor | Sequence[Tensor]) -> Tensor:
         return self.second.forward(self.first.forward(x, relu=True))
 
 
@@ -72,47 +71,47 @@ class LastOfGRU(nn.Module):
         return state
 
 
-def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    """oneDNN multiplies up to twice as fast as torch's BLAS, but prepares code for each new shape."""
-    work = len(x) * weight.numel() // (64 * 64)
-    return cpu.is_large(x, 2 * work) and len(x) > 0 and len(weight) > 1 and torch.backends.mkldnn.is_available()
-
-
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none") -> Tensor:
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    """`linear` without gradients. oneDNN multiplies up to twice as fast as torch's BLAS."""
+    activation = "relu" if relu else "none"
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], "")  # type: ignore[no-any-return]
 
 
-def _outer_sum(left: Tensor, right: Tensor) -> Tensor:
-    """`left.T @ right`. oneDNN wants its left side in rows, so the narrower side is turned."""
+def outer_sum(left: Tensor, right: Tensor) -> Tensor:
+    """`left.T @ right` without gradients. oneDNN wants its left side in rows, so the narrower side is turned."""
     if left.shape[1] > right.shape[1]:
-        return _outer_sum(right, left).T
+        return outer_sum(right, left).T
     turned = left.new_empty(left.shape[1], len(left))
     cpu.run("transpose", left, turned)
-    return _product(turned, right.T)
+    return product(turned, right.contiguous().T)
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(tuple(parts), 1)
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    """It prepares code for each new shape, which wide weights repay sooner."""
+    return cpu.is_large(x, x.shape[0] * max(weight.numel() // 2048, 1)) and weight.shape[0] > 1
 
 
 class _Linear(Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, add: Tensor | None, relu: bool) -> Tensor:
-        x, weight, bias = x.contiguous(), weight.contiguous(), None if bias is None else bias.contiguous()
-        if add is None:
-            out = _product(x, weight, bias, "relu" if relu else "none")
-        else:
-            out = torch.ops.mkldnn._linear_pointwise.binary(x, add.contiguous(), weight, bias, "add")
-            out = out.relu_() if relu else out
-        ctx.save_for_backward(x, weight, out if relu else None)
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, relu: bool, *parts: Tensor) -> Tensor:
+        out = product(_joined(parts), weight.contiguous(), None if bias is None else bias.contiguous(), relu)
+        ctx.save_for_backward(weight, out if relu else None, *parts)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        (x, weight, out), needs = ctx.saved_tensors, ctx.needs_input_grad
+        (weight, out, *parts), needs = ctx.saved_tensors, ctx.needs_input_grad
         grad = (grad if out is None else torch.ops.aten.threshold_backward(grad, out, 0)).contiguous()
+        columns = zip(weight.split([part.shape[1] for part in parts], 1), needs[3:], strict=True)
         return (
-            _product(grad, weight.T) if needs[0] else None,
-            _outer_sum(grad, x) if needs[1] else None,
-            grad.sum(0) if needs[2] else None,
-            grad if needs[3] else None,
+            outer_sum(grad, _joined(parts)) if needs[0] else None,
+            grad.sum(0) if needs[1] else None,
             None,
+            *(product(grad, each.T.contiguous()) if needed else None for each, needed in columns),
         )
 
 
@@ -134,10 +133,9 @@ class _Gates(Function):
 
     @staticmethod
     def forward(ctx: Any, from_input: Tensor, from_state: Tensor, state: Tensor) -> Tensor:
-        gates, from_state = from_input.unflatten(1, (3, -1)), from_state.unflatten(1, (3, -1))
         out = torch.empty_like(state)
-        cpu.run("gru_gates", gates, from_state, state, out)
-        ctx.save_for_backward(gates, from_state, state)
+        cpu.run("gru_gates", from_input, from_state, state, out)
+        ctx.save_for_backward(from_input.unflatten(1, (3, -1)), from_state.unflatten(1, (3, -1)), state)
         return out
 
     @staticmethod

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.nn.functional import leaky_relu
 
 from benchmark.models.blocks import cpu
 
@@ -96,7 +95,7 @@ class Edges:
         `values` is [sources, ...] with weights [m] or none. With weights [m, heads] it is [sources, heads, k], or
         [sources, 1, k] if the heads share it, and the result is [destinations, heads, k].
         """
-        if not self._is_large:
+        if not self.is_large:
             values = self.source.gather(values)
             if weights is not None:
                 values = values * weights.view(*weights.shape, *[1] * (values.dim() - weights.dim()))
@@ -111,13 +110,13 @@ class Edges:
 
     def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
         """[m, heads] from queries [destinations, heads, k] and keys [sources, heads or 1, k]."""
-        if self._is_large:
+        if self.is_large:
             return _Dots.apply(self, queries, keys)  # type: ignore[no-any-return]
         return (self.destination.gather(queries) * self.source.gather(keys)).sum(2)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """[m, heads], normalised over the edges of each destination."""
-        if self._is_large:
+        if self.is_large:
             return _Softmax.apply(self.destination, scores)  # type: ignore[no-any-return]
         ends = self.destination
         largest = scores.new_empty(ends.size, scores.shape[1])
@@ -125,27 +124,8 @@ class Edges:
         powers = (scores - ends.gather(largest)).exp()
         return powers / ends.gather(ends.sum(powers))
 
-    def activate(self, on_edges: Tensor, at_source: Tensor, at_destination: Tensor | None, slope: float = 0) -> Tensor:
-        """A leaky ReLU of `on_edges + at_source[u] + at_destination[v]`, which may overwrite `on_edges`.
-
-        This is a layer over `[h_u, h_v, e]` whose products with h were taken once for each node.
-        """
-        if self._is_large:
-            return _Activate.apply(self, on_edges, at_source, at_destination, slope)  # type: ignore[no-any-return]
-        total = on_edges + self.source.gather(at_source)
-        if at_destination is not None:
-            total = total + self.destination.gather(at_destination)
-        return leaky_relu(total, slope) if slope else total.relu()
-
-    def interactions(self, z: Tensor, distance: bool) -> Tensor:
-        """`z_u * z_v` for each edge, followed by `|z_u - z_v|` if `distance`."""
-        if self._is_large:
-            return _Interactions.apply(self, z, distance).flatten(1)  # type: ignore[no-any-return]
-        u, v = self.source.gather(z), self.destination.gather(z)
-        return torch.cat([u * v, (u - v).abs()], 1) if distance else u * v
-
     @property
-    def _is_large(self) -> bool:
+    def is_large(self) -> bool:
         return cpu.is_large(self.destination.rows)
 
 
@@ -204,7 +184,7 @@ class _Softmax(Function):
     @staticmethod
     def forward(ctx: Any, index: Index, scores: Tensor) -> Tensor:
         weights = scores.new_empty(scores.shape)
-        cpu.run("softmax", *index.groups, scores, weights)
+        cpu.run("softmax", index.rows, index.size, scores, weights)
         ctx.index = index
         ctx.save_for_backward(weights)
         return weights
@@ -212,42 +192,5 @@ class _Softmax(Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         out = grad.new_empty(grad.shape)
-        cpu.run("softmax_backward", *ctx.index.groups, *ctx.saved_tensors, grad, out)
+        cpu.run("softmax_backward", ctx.index.rows, ctx.index.size, *ctx.saved_tensors, grad, out)
         return None, out
-
-
-class _Activate(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, edges: Edges, out: Tensor, at_source: Tensor, at_destination: Tensor | None, slope: float
-    ) -> Tensor:
-        at_destination = at_source[:0] if at_destination is None else at_destination
-        cpu.run("add_ends", edges.source.rows, edges.destination.rows, at_source, at_destination, float(slope), out)
-        ctx.edges, ctx.slope = edges, slope
-        ctx.mark_dirty(out)
-        ctx.save_for_backward(out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        grad = torch.ops.aten.leaky_relu_backward(grad, *ctx.saved_tensors, ctx.slope, True)
-        to_destination = ctx.edges.destination.sum(grad) if ctx.needs_input_grad[3] else None
-        return None, grad, ctx.edges.source.sum(grad), to_destination, None
-
-
-class _Interactions(Function):
-    @staticmethod
-    def forward(ctx: Any, edges: Edges, z: Tensor, distance: bool) -> Tensor:
-        out = z.new_empty(len(edges.source.rows), 1 + distance, z.shape[1])
-        cpu.run("interactions", edges.source.rows, edges.destination.rows, z, out)
-        ctx.edges = edges
-        ctx.save_for_backward(z)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (z,), grad = ctx.saved_tensors, grad.contiguous()
-        out = z.new_zeros(z.shape)
-        for edges in (ctx.edges, ctx.edges.reversed):
-            cpu.run("interactions_backward", *edges.destination.groups, edges.source.rows, z, grad, out)
-        return None, out, None

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import MLP, linear
+from benchmark.models.blocks.edge_layers import edge_layer
 from benchmark.models.blocks.edges import Edges
 from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
 
@@ -23,12 +24,12 @@ class EdgeHead(nn.Module):
             u, v = h.index_select(0, source), h.index_select(0, destination)
             return self.mlp.forward(torch.cat([u, v, u - v, u * v, self.relation(relation)], 1)).squeeze(1)
         # With many candidates for each row, all terms but the product are cheaper on the rows.
-        edges, first = Edges.between(source, destination, len(h)), self.mlp.first
-        on_u, on_v, on_difference, on_product, on_relation = first.weight.split([h.shape[1]] * 4 + [RELATION_WIDTH], 1)
-        by_relation = linear(self.relation.weight, on_relation, first.bias).index_select(0, relation)
-        on_edges = linear(edges.interactions(h, distance=False), on_product, add=by_relation)
-        hidden = edges.activate(on_edges, linear(h, on_u + on_difference), linear(h, on_v - on_difference))
-        return self.mlp.second.forward(hidden).squeeze(1)
+        edges, first, second = Edges.between(source, destination, len(h)), self.mlp.first, self.mlp.second
+        on_u, on_v, on_difference, on_product, on_r = first.weight.split([h.shape[1]] * 4 + [RELATION_WIDTH], 1)
+        at_u, at_v = linear(h, on_u + on_difference), linear(h, on_v - on_difference, first.bias)
+        one_hot = torch.eye(self.relation.num_embeddings, device=h.device).index_select(0, relation)
+        _, logits = edge_layer(edges, one_hot, self.relation.fold(on_product, on_r), at_u, at_v, second.weight[0], h)
+        return logits + second.bias
 
 
 def distinct_candidates(

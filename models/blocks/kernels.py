@@ -30,6 +30,22 @@ def _compiled(parallel: bool) -> Callable[[F], F]:
 
 
 @_compiled(parallel=False)
+def _relu(x: Any) -> Any:
+    return f32(0) if x < 0 else x
+
+
+@_compiled(parallel=False)
+def _exp(x: Any) -> Any:
+    """2^n times a Taylor series in the rest. Unlike libm's, this runs on vectors."""
+    x = f32(-80) if x < -80 else f32(80) if x > 80 else x
+    n = np.rint(x * f32(1.442695041))
+    r = x - n * f32(0.6931471806)
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    return series * np.int32((np.int32(n if n == n else 0) + 127) << 23).view(np.float32)
+
+
+@_compiled(parallel=False)
 def group(rows: Array, offsets: Array, order: Array) -> None:
     """A counting sort. `offsets` arrives as zeros, two longer than the number of groups."""
     for row in rows:
@@ -71,64 +87,54 @@ def dots(source: Array, destination: Array, queries: Array, keys: Array, out: Ar
             out[edge, head] = total
 
 
-@_compiled(parallel=True)
-def softmax(offsets: Array, order: Array, parts: Array, scores: Array, out: Array) -> None:
-    for part in prange(len(parts) - 1):
-        for node in range(parts[part], parts[part + 1]):
-            first, end = offsets[node], offsets[node + 1]
-            for head in range(out.shape[1]):
-                largest, total = f32(-np.inf), f32(0)
-                for position in range(first, end):
-                    largest = max(largest, scores[order[position], head])
-                for position in range(first, end):
-                    power = np.exp(scores[order[position], head] - largest)
-                    out[order[position], head] = power
-                    total += power
-                for position in range(first, end):
-                    out[order[position], head] /= total
+@_compiled(parallel=False)
+def softmax(destination: Array, size: int, scores: Array, out: Array) -> None:
+    """Flat passes over the edges: loops over each node's few edges spend their time on mispredicted branches."""
+    heads, flat = out.shape[1], out.reshape(-1)
+    largest, total = np.full((size, heads), -np.inf, f32), np.zeros((size, heads), f32)
+    for edge in range(len(out)):
+        for head in range(heads):
+            largest[destination[edge], head] = max(scores[edge, head], largest[destination[edge], head])
+    for edge in range(len(out)):
+        for head in range(heads):
+            out[edge, head] = scores[edge, head] - largest[destination[edge], head]
+    for i in range(len(flat)):
+        flat[i] = _exp(flat[i])
+    for edge in range(len(out)):
+        for head in range(heads):
+            total[destination[edge], head] += out[edge, head]
+    for edge in range(len(out)):
+        for head in range(heads):
+            out[edge, head] /= total[destination[edge], head]
+
+
+@_compiled(parallel=False)
+def softmax_backward(destination: Array, size: int, weights: Array, grad: Array, out: Array) -> None:
+    mean = np.zeros((size, out.shape[1]), f32)
+    for edge in range(len(out)):
+        for head in range(out.shape[1]):
+            mean[destination[edge], head] += weights[edge, head] * grad[edge, head]
+    for edge in range(len(out)):
+        for head in range(out.shape[1]):
+            out[edge, head] = weights[edge, head] * (grad[edge, head] - mean[destination[edge], head])
 
 
 @_compiled(parallel=True)
-def softmax_backward(offsets: Array, order: Array, parts: Array, weights: Array, grad: Array, out: Array) -> None:
-    for part in prange(len(parts) - 1):
-        for node in range(parts[part], parts[part + 1]):
-            for head in range(out.shape[1]):
-                mean = f32(0)
-                for position in range(offsets[node], offsets[node + 1]):
-                    mean += weights[order[position], head] * grad[order[position], head]
-                for position in range(offsets[node], offsets[node + 1]):
-                    edge = order[position]
-                    out[edge, head] = weights[edge, head] * (grad[edge, head] - mean)
-
-
-@_compiled(parallel=True)
-def add_ends(
-    source: Array, destination: Array, at_source: Array, at_destination: Array, slope: float, out: Array
-) -> None:
-    """An empty `at_destination` adds nothing."""
+def pair_features(source: Array, destination: Array, attributes: Array, z: Array, out: Array) -> None:
+    """`[z_u * z_v, |z_u - z_v|, attributes]`, without the second if `out` has no room for it."""
+    d, pairs = z.shape[1], out.shape[1] - attributes.shape[1]
     for edge in prange(len(out)):
-        u, v = source[edge], destination[edge]
-        if len(at_destination):
-            for j in range(out.shape[1]):
-                out[edge, j] += at_destination[v, j]
-        for j in range(out.shape[1]):
-            total = out[edge, j] + at_source[u, j]
-            out[edge, j] = total if total > 0 else total * f32(slope)
+        u, v, second, rest = z[source[edge]], z[destination[edge]], out[edge, d:pairs], out[edge, pairs:]
+        for j in range(d):
+            out[edge, j] = u[j] * v[j]
+        for j in range(len(second)):
+            second[j] = abs(u[j] - v[j])
+        for j in range(len(rest)):
+            rest[j] = attributes[edge, j]
 
 
 @_compiled(parallel=True)
-def interactions(source: Array, destination: Array, z: Array, out: Array) -> None:
-    for edge in prange(len(out)):
-        u, v = source[edge], destination[edge]
-        for j in range(z.shape[1]):
-            out[edge, 0, j] = z[u, j] * z[v, j]
-        if out.shape[1] > 1:
-            for j in range(z.shape[1]):
-                out[edge, 1, j] = abs(z[u, j] - z[v, j])
-
-
-@_compiled(parallel=True)
-def interactions_backward(
+def pair_features_backward(
     offsets: Array, order: Array, parts: Array, other_end: Array, z: Array, grad: Array, out: Array
 ) -> None:
     """Adds the gradient of one end. Both terms are symmetric, so the same loop serves the other."""
@@ -136,13 +142,85 @@ def interactions_backward(
         for node in range(parts[part], parts[part + 1]):
             for position in range(offsets[node], offsets[node + 1]):
                 edge = order[position]
-                other = other_end[edge]
+                other, second = other_end[edge], grad[edge, z.shape[1] :]
                 for j in range(z.shape[1]):
-                    out[node, j] += grad[edge, 0, j] * z[other, j]
-                if grad.shape[1] > 1:
-                    for j in range(z.shape[1]):
-                        sign = f32(z[node, j] > z[other, j]) - f32(z[node, j] < z[other, j])
-                        out[node, j] += grad[edge, 1, j] * sign
+                    out[node, j] += grad[edge, j] * z[other, j]
+                for j in range(len(second)):
+                    here, there, term = z[node, j], z[other, j], second[j]
+                    out[node, j] += (term if here > there else f32(0)) - (term if here < there else f32(0))
+
+
+@_compiled(parallel=True)
+def activate(
+    source: Array, destination: Array, on_edges: Array, at_u: Array, at_v: Array, a: Array, out: Array, scores: Array
+) -> None:
+    for edge in prange(len(out)):
+        u, v, score = source[edge], destination[edge], f32(0)
+        for j in range(len(a)):
+            hidden = _relu(on_edges[edge, j] + at_u[u, j] + at_v[v, j])
+            out[edge, j] = hidden
+            score += hidden * a[j]
+        scores[edge] = score
+
+
+@_compiled(parallel=True)
+def activate_backward(
+    offsets: Array,
+    order: Array,
+    parts: Array,
+    hidden: Array,
+    a: Array,
+    grad: Array,
+    grad_scores: Array,
+    to_edges: Array,
+    to_v: Array,
+    to_a: Array,
+) -> None:
+    """`to_a` arrives as zeros, with a row for each part."""
+    for part in prange(len(parts) - 1):
+        for node in range(parts[part], parts[part + 1]):
+            for j in range(len(a)):
+                to_v[node, j] = 0
+            for position in range(offsets[node], offsets[node + 1]):
+                edge = order[position]
+                at_score = grad_scores[edge]
+                for j in range(len(a)):
+                    term = grad[edge, j] + at_score * a[j]
+                    to_edges[edge, j] = term if hidden[edge, j] > 0 else f32(0)
+                for j in range(len(a)):
+                    to_v[node, j] += to_edges[edge, j]
+                    to_a[part, j] += at_score * hidden[edge, j]
+
+
+@_compiled(parallel=True)
+def pool(
+    offsets: Array, order: Array, parts: Array, source: Array, on_edges: Array, at_u: Array, weights: Array, out: Array
+) -> None:
+    """`on_edges` becomes the activated messages."""
+    for part in prange(len(parts) - 1):
+        for node in range(parts[part], parts[part + 1]):
+            for j in range(out.shape[1]):
+                out[node, j] = 0
+            for position in range(offsets[node], offsets[node + 1]):
+                edge = order[position]
+                u, weight = source[edge], weights[edge]
+                for j in range(out.shape[1]):
+                    message = _relu(on_edges[edge, j] + at_u[u, j])
+                    on_edges[edge, j] = message
+                    out[node, j] += weight * message
+
+
+@_compiled(parallel=True)
+def pool_backward(
+    destination: Array, messages: Array, weights: Array, grad: Array, to_edges: Array, to_weights: Array
+) -> None:
+    for edge in prange(len(messages)):
+        v, weight, total = destination[edge], weights[edge], f32(0)
+        for j in range(messages.shape[1]):
+            term, message = grad[v, j], messages[edge, j]
+            to_edges[edge, j] = weight * term if message > 0 else f32(0)
+            total += term * message
+        to_weights[edge] = total
 
 
 @_compiled(parallel=True)
@@ -167,27 +245,20 @@ def transpose(values: Array, out: Array) -> None:
                 row[i] = column[i]
 
 
-@numba.njit(fastmath={"contract"}, error_model="numpy", inline="always")  # type: ignore[untyped-decorator]
-def _sigmoid(x: Any) -> Any:
-    """exp(-x) is 2^n times a Taylor series in the rest: unlike libm's, this runs on vectors."""
-    x = min(max(-x, f32(-80)), f32(80))
-    n = np.floor(x * f32(1.442695041) + f32(0.5))
-    r = x - n * f32(0.6931471806)
-    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
-    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
-    return f32(1) / (f32(1) + series * np.int32((np.int32(n) + 127) << 23).view(np.float32))
-
-
 @_compiled(parallel=True)
-def gru_gates(from_input: Array, from_state: Array, state: Array, out: Array) -> None:
-    """The first two are [rows, 3, d]: the reset, update and candidate terms, in torch's order."""
+def gru_gates(gates: Array, from_state: Array, state: Array, out: Array) -> None:
+    """The first two hold the reset, update and candidate terms in torch's order. `gates` arrives as the input's."""
+    d = state.shape[1]
     for i in prange(len(state)):
-        for j in range(state.shape[1]):
-            reset = _sigmoid(from_input[i, 0, j] + from_state[i, 0, j])
-            update = _sigmoid(from_input[i, 1, j] + from_state[i, 1, j])
-            new = f32(2) * _sigmoid(f32(2) * (from_input[i, 2, j] + reset * from_state[i, 2, j])) - f32(1)
-            out[i, j] = new + update * (state[i, j] - new)
-            from_input[i, 0, j], from_input[i, 1, j], from_input[i, 2, j] = reset, update, new
+        update, new, new_from_state = gates[i, d:], gates[i, 2 * d :], from_state[i, 2 * d :]
+        for j in range(2 * d):
+            gates[i, j] = f32(1) / (f32(1) + _exp(-gates[i, j] - from_state[i, j]))
+        for j in range(d):
+            new[j] += gates[i, j] * new_from_state[j]
+        for j in range(d):
+            new[j] = f32(2) / (f32(1) + _exp(f32(-2) * new[j])) - f32(1)
+        for j in range(d):
+            out[i, j] = new[j] + update[j] * (state[i, j] - new[j])
 
 
 @_compiled(parallel=True)

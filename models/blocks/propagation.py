@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import MLP, Linear, linear
+from benchmark.models.blocks.edge_layers import edge_layer, pooled_layer
 from benchmark.models.blocks.graph import Graph
 from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
 from benchmark.models.snapshot import edge_inputs
@@ -29,7 +30,7 @@ class Dynamics(nn.Module):
         """The derivative at each of the time inputs [K, 1]."""
 
         def derivative(z: Tensor) -> Tensor:
-            return self.update.forward(torch.cat([z, graph.edges.sum(self.message(z)) / 2], 1))
+            return self.update.forward([z, graph.edges.sum(self.message(z)) / 2])
 
         return [derivative] * len(times)
 
@@ -54,17 +55,17 @@ class AttackContextDynamics(Dynamics):
         message_on_u, message_on_c = self.message.first.weight.chunk(2, 1)
         update_on_v, update_on_sum = self.update.first.weight.chunk(2, 1)
 
-        fixed = linear(graph.attributes, self.relation.fold(on_e, on_r))
-        strength = self.strength.weight @ c.weight, self.strength(c.bias[None])[0]
+        on_edges = torch.cat([on_interactions, self.relation.fold(on_e, on_r)], 1)
+        a, a_bias = (self.strength.weight[0] @ c.affine).split([c.in_features, 1])
         message_weight, message_bias = message_on_c @ c.weight, self.message.first.bias.addmv(message_on_c, c.bias)
         update_weight = torch.cat([update_on_v, update_on_sum @ self.message.second.affine], 1)
 
         def derivative(time_term: Tensor, z: Tensor) -> Tensor:
-            on_edges = linear(edges.interactions(z, distance=True), on_interactions, add=fixed)
-            context = edges.activate(on_edges, linear(z, on_u), linear(z, on_v, time_term))
-            w = linear(context, *strength).sigmoid()
-            message = edges.activate(linear(context, message_weight), linear(z, message_on_u, message_bias), None)
-            summed = torch.cat([z, edges.own.sum(message, w.squeeze(1)), edges.destination.sum(w)], 1)
+            at_u, at_v = linear(z, on_u), linear(z, on_v, time_term)
+            context, scores = edge_layer(edges, graph.attributes, on_edges, at_u, at_v, a, z)
+            w = (scores + a_bias).sigmoid()
+            messages = pooled_layer(edges, context, message_weight, linear(z, message_on_u, message_bias), w)
+            summed = z, messages, edges.destination.sum(w)[:, None]
             return self.update.second.forward(linear(summed, update_weight, self.update.first.bias, relu=True))
 
         time_terms = linear(self.time(times).tanh(), on_time, self.context.first.bias)

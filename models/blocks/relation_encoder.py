@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import MLP, Linear, linear
+from benchmark.models.blocks.edge_layers import edge_layer
 from benchmark.models.blocks.graph import Graph
 from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
 from benchmark.models.snapshot import edge_inputs, node_inputs
@@ -29,13 +30,16 @@ class RelationAwareEncoder(nn.Module):
     def forward(self, graph: Graph) -> Tensor:
         x, edges, project, first, second = graph.x, graph.edges, self.project.weight, *self.message.children()
         on_u, on_v, on_e, on_r = first.weight.split(self._widths, 1)
-        hidden = edges.activate(
-            linear(graph.attributes, self.relation.fold(on_e, on_r)),
-            linear(x, on_u @ project),
-            linear(x, on_v @ project, first.bias),
-        )
         # m's last bias shifts all of a node's scores alike, and its alphas add up to 1 if it has any.
-        alpha = edges.softmax(linear(hidden, self.attention.weight @ second.weight)).squeeze(1)
-        summed = torch.cat([x, edges.own.sum(hidden, alpha), edges.destination.degree.sign()[:, None]], 1)
+        hidden, scores = edge_layer(
+            edges,
+            graph.attributes,
+            self.relation.fold(on_e, on_r),
+            at_u=linear(x, on_u @ project),
+            at_v=linear(x, on_v @ project, first.bias),
+            a=self.attention.weight[0] @ second.weight,
+        )
+        alpha = edges.softmax(scores[:, None]).squeeze(1)
+        summed = x, edges.own.sum(hidden, alpha), edges.destination.degree.sign()[:, None]
         weight = torch.cat([self.own.weight @ project, second.affine], 1)
         return self.norm.forward(linear(summed, weight, self.own.bias, relu=True))

@@ -8,10 +8,22 @@ from torch.testing import assert_close
 
 from benchmark.datasets.dgl_setup import dgl
 from benchmark.models.blocks.convolutions import GCNLayer, SAGELayer
+from benchmark.models.blocks.edge_layers import edge_layer, pooled_layer
 from benchmark.models.blocks.edges import Edges
 from tests.models.support import problem
 
 N, M = "nodes", "edges"
+W = torch.randn(5, 8, generator=torch.Generator().manual_seed(0))
+
+
+def pairs(graph, z, e):
+    return torch.cat([dgl.ops.u_mul_v(graph, z, z), dgl.ops.u_sub_v(graph, z, z).abs(), e], 1)
+
+
+def with_score(total):
+    return torch.column_stack([total.relu(), total.relu() @ W[:, 0]])
+
+
 # For each: the shapes of the arguments, ours, and DGL's.
 OPERATIONS = {
     "sum": ([(N, 5)], lambda edges, x: edges.sum(x), dgl.ops.copy_u_sum),
@@ -22,15 +34,15 @@ OPERATIONS = {
     "dots": ([(N, 3, 5), (N, 3, 5)], Edges.dots, lambda g, q, k: dgl.ops.u_dot_v(g, k, q).squeeze(2)),
     "softmax": ([(M, 3)], lambda edges, s: edges.softmax(40 * s), lambda g, s: dgl.ops.edge_softmax(g, 40 * s)),
     "gather": ([(N, 5)], lambda edges, x: edges.source.gather(x), dgl.ops.copy_u),
-    "activate": (
-        [(M, 5), (N, 5), (N, 5)],
-        lambda edges, e, u, v: edges.activate(e.clone(), u, v, slope=0.2),
-        lambda g, e, u, v: torch.nn.functional.leaky_relu(e + dgl.ops.u_add_v(g, u, v), 0.2),
+    "edge layer": (
+        [(N, 5), (N, 5), (N, 3), (M, 2)],
+        lambda edges, u, v, z, e: torch.column_stack(edge_layer(edges, e.detach(), W, u, v, W[:, 0], z)),
+        lambda g, u, v, z, e: with_score(pairs(g, z, e.detach()) @ W.T + dgl.ops.u_add_v(g, u, v)),
     ),
-    "interactions": (
-        [(N, 5)],
-        lambda edges, z: edges.interactions(z, distance=True),
-        lambda g, z: torch.cat([dgl.ops.u_mul_v(g, z, z), dgl.ops.u_sub_v(g, z, z).abs()], 1),
+    "pooled layer": (
+        [(M, 8), (N, 5), (M,)],
+        lambda edges, x, u, w: pooled_layer(edges, x, W, u, w),
+        lambda g, x, u, w: dgl.ops.copy_e_sum(g, w[:, None] * dgl.ops.u_add_e(g, u, x @ W.T).relu()),
     ),
 }
 
@@ -48,7 +60,9 @@ def test_an_operation_and_its_gradients_are_dgls(name, form, nodes, count, seed)
     wanted = theirs(dgl.graph((source, destination), num_nodes=nodes), *arguments)
     assert_close(got, wanted, rtol=1e-4, atol=1e-4)
     grad = torch.randn_like(wanted)
-    assert_close(*(torch.autograd.grad(out, arguments, grad) for out in (got, wanted)), rtol=1e-4, atol=1e-4)
+    assert_close(
+        *(torch.autograd.grad(out, arguments, grad, allow_unused=True) for out in (got, wanted)), rtol=1e-4, atol=1e-4
+    )
 
 
 def test_gcn_and_sage_layers_are_dgls_on_a_directed_graph():

@@ -67,7 +67,7 @@ def test_chunks_of_candidates_score_as_the_whole(monkeypatch):
 def test_idle_hosts_share_rows_and_candidates():
     data = Problem(toy_dataset("hosts", hosts=200, edges=2))
     model, (past, candidates, _), scored = make("gcn-gru", data), data.example(20, 6), []
-    model.edge_head.mlp.second.forward = lambda hidden: scored.append(len(hidden)) or hidden[:, :1]
+    model.edge_head.forward = lambda h, source, *_: scored.append(len(source)) or source.float()
     model.score(past, candidates)
     rows = History.of(past).rows
     assert rows <= 25
