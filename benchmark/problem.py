@@ -81,9 +81,12 @@ class Problem:
         """A sample with every positive edge and the protocol's share of negatives."""
         positives = self.positive_keys(target)
         per_positive = self.dataset.rules.negatives_per_positive
-        negatives = pairs.training_negatives(self.candidate_keys(target), positives, per_positive, rng)
+        keys = self.candidate_keys(target)
+        negatives = pairs.training_negatives(keys, positives, per_positive, rng)
         is_positive = np.arange(len(positives) + len(negatives)) < len(positives)
-        labels = Labels(self._host_labels(target), self._tensor(is_positive, np.float32))
+        covered = int((keys.searchsorted(positives, "right") - keys.searchsorted(positives)).sum())
+        weight = (len(keys) - covered) / len(negatives) if len(negatives) else 1.0
+        labels = Labels(self._host_labels(target), self._tensor(is_positive, np.float32), weight)
         return Example(self.past(target, history), self._candidates_of(np.concatenate([positives, negatives])), labels)
 
     def examples(self, split: Split, history: int, seed: int = 0) -> Sequence[Example]:

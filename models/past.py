@@ -63,6 +63,8 @@ class Labels(NamedTuple):
 
     hosts: Tensor
     edges: Tensor
+    negative_weight: float = 1.0
+    """How many of the window's negative candidates each one here stands for. Sampling makes it vary by window."""
 
 
 class Example(NamedTuple):
