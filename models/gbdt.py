@@ -1,0 +1,142 @@
+"""Gradient-boosted trees: the floor that a graph model has to clear."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from benchmark.datasets.rules import Task
+from benchmark.datasets.schema import Floats, Schema
+from benchmark.models.forest import MOST_LEAVES, Forest
+from benchmark.models.gbdt_features import Features, Rows, sample_rows
+from benchmark.models.model import Between, Model, ModelSettings, SearchSpace
+from benchmark.models.past import Candidates, Example, Past, Scores
+
+BINS = 64
+PATIENCE = 40
+TREES_WITHOUT_VALIDATION = 100
+
+
+class GBDTSettings(ModelSettings):
+    trees: int = Field(400, ge=1, le=10_000, description="the most trees for each task; validation stops earlier")
+    leaves: int = Field(8, ge=2, le=MOST_LEAVES, description="the most leaves of a tree")
+    learning_rate: float = Field(0.1, gt=0, le=1, description="the share of each tree's step that is taken")
+    l2: float = Field(10, gt=0, description="the penalty on a leaf's value, in expected attacks")
+    feature_share: float = Field(0.3, gt=0, le=1, description="the share of the features that each split may use")
+    rows: int = Field(20_000, ge=1, le=1_000_000, description="negatives for each task, if all windows were quiet")
+
+
+class GBDT(Model):
+    """Histogram gradient boosting on lagged features, neighbour aggregates and long memory."""
+
+    Settings = GBDTSettings
+    search_space: ClassVar[SearchSpace] = {
+        "leaves": (4, 8, 16, 32),
+        "learning_rate": Between(0.03, 0.2, log=True),
+        "l2": Between(3.0, 100.0, log=True),
+        "feature_share": Between(0.1, 1.0),
+    }
+    floor = True
+
+    def __init__(self, schema: Schema, settings: GBDTSettings) -> None:
+        super().__init__(schema, settings)
+        self._seed = int(torch.randint(1 << 31, ()))
+        self._forests = {task: Forest.of(0.0) for task in self.tasks}
+
+    def fit(self, train: Sequence[Example], validation: Sequence[Example]) -> None:
+        rng = np.random.default_rng(self._seed)
+        learning, stopping = self._rows(train, rng), self._rows(validation, rng)
+        for task, rows in learning.items():
+            self._forests[task] = grow(rows, stopping.get(task), self.settings, self._seed)
+
+    def score(self, past: Past, candidates: Candidates) -> Scores:
+        features = Features(past)
+        hosts = features.of_hosts(np.arange(past.roster.hosts))
+        pairs = features.of_pairs(candidates.source, candidates.destination)
+        return Scores(
+            torch.from_numpy(self._forests["node"].logits(features.network, hosts)),
+            torch.from_numpy(self._forests["edge"].logits(features.network, pairs)),
+        )
+
+    def weights(self) -> dict[str, Tensor]:
+        return {
+            f"{task}.{name}": torch.tensor(array)
+            for task, forest in self._forests.items()
+            for name, array in forest._asdict().items()
+        }
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        for task in self.tasks:
+            self._forests[task] = Forest(*(weights[f"{task}.{name}"].numpy() for name in Forest._fields))
+
+    def _rows(self, examples: Sequence[Example], rng: np.random.Generator) -> dict[Task, Rows]:
+        windows = [sample_rows(example, self.settings.rows / len(examples), rng) for example in examples]
+        return {
+            task: Rows(*map(np.concatenate, zip(*(window[task] for window in windows), strict=True)))
+            for task in self.tasks
+            if windows
+        }
+
+
+def grow(train: Rows, validation: Rows | None, settings: GBDTSettings, seed: int) -> Forest:
+    """The trees up to the best validation AP. With nothing to tell apart, every item gets the base rate."""
+    bounds = [_bin_bounds(column) for column in train.features.T] if _has_both_classes(train) else []
+    varying = [index for index, each in enumerate(bounds) if len(each)]
+    if not varying:
+        return Forest.of(math.log((train.weights[train.labels].sum() + 1) / (train.weights[~train.labels].sum() + 1)))
+
+    def binned(rows: Rows) -> Rows:
+        codes = [np.searchsorted(bounds[index], rows.features[:, index]) for index in varying]
+        return rows._replace(features=np.array(codes, np.float32).T)
+
+    stopping = binned(validation) if validation and _has_both_classes(validation) else None
+    booster = boost(binned(train), stopping, settings, seed)
+    count = 1 + np.argmax(booster.validation_score_[1:]) if booster.do_early_stopping_ else booster.n_iter_
+    forest = export(booster, count)
+    for split in zip(*np.nonzero(forest.feature >= 0), strict=True):
+        feature = forest.feature[split] = varying[forest.feature[split]]
+        forest.threshold[split] = bounds[feature][int(forest.threshold[split])]
+    return forest
+
+
+def boost(train: Rows, validation: Rows | None, settings: GBDTSettings, seed: int) -> Any:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    booster = HistGradientBoostingClassifier(
+        learning_rate=settings.learning_rate,
+        max_iter=settings.trees if validation else min(settings.trees, TREES_WITHOUT_VALIDATION),
+        max_leaf_nodes=settings.leaves,
+        min_samples_leaf=int(np.clip(train.labels.sum() // 10, 1, 20)),
+        l2_regularization=settings.l2,
+        max_features=settings.feature_share,
+        max_bins=BINS,
+        early_stopping=validation is not None,
+        scoring="average_precision",
+        n_iter_no_change=PATIENCE,
+        random_state=seed,
+    )
+    held_out = dict(zip(("X_val", "y_val", "sample_weight_val"), validation or (), strict=False))
+    return booster.fit(*train, **held_out)
+
+
+def export(booster: Any, trees: int) -> Forest:
+    # scikit-learn has no public way to read these trees. A test holds the result against its own scores.
+    return Forest.of(booster._baseline_prediction.item(), [tree.nodes for (tree,) in booster._predictors[:trees]])
+
+
+def _has_both_classes(rows: Rows) -> bool:
+    return bool(rows.labels.any() and not rows.labels.all())
+
+
+def _bin_bounds(column: Floats) -> Floats:
+    """scikit-learn's own bins follow the weights, which would put all the rare values that matter into one."""
+    ordered = np.sort(column)
+    above_least = ordered[ordered > ordered[0]]
+    upper = np.unique(above_least[np.linspace(0, len(above_least) - 1, min(BINS - 1, len(above_least))).astype(int)])
+    lower = ordered[np.searchsorted(ordered, upper) - 1]
+    middle: Floats = lower + (upper - lower) / 2
+    return np.where(middle < upper, middle, lower)
