@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ SEPARATORS = ",;\t|"
 LINES_SEARCHED = 50
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A column's name without its letter case, padding and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
@@ -38,7 +40,7 @@ class Header:
 
     def find(self, *spellings: str) -> int | None:
         """The position of the first of these names that is a column."""
-        plain = [plain_name(name) for name in self.names]
+        plain = list(map(plain_name, self.names))
         for spelling in spellings:
             if spelling in self.names:
                 return self.names.index(spelling)
@@ -138,9 +140,15 @@ def _fields(header: Header, data: bytes, positions: set[int], quoted: bool) -> p
         )
     except pl.exceptions.PolarsError:
         return None
-    if quoted or records.is_padded(data, header.separator):
-        return frame.select(pl.all().str.strip_chars().replace("", None))
-    return frame
+    if quoted or not data.isascii() or (header.separator != "\t" and b"\t" in data):
+        padded = frame.columns
+    else:
+        padded = [column.name for column in frame if _has_outer_space(column)] if b" " in data else []
+    return frame.with_columns(pl.col(padded).str.strip_chars().replace("", None)) if padded else frame
+
+
+def _has_outer_space(text: pl.Series) -> bool:
+    return text.str.starts_with(" ").any() or text.str.ends_with(" ").any()
 
 
 def _checked_records(header: Header, block: Block, quoted: bool, skipped: Counter[str]) -> tuple[bytes, pl.Series]:

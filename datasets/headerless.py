@@ -20,7 +20,8 @@ def assume_header(file: LogFile, columns: Sequence[Sequence[str]], what: str) ->
             return header, named
         if len(header.names) < len(names) or any(header.names[len(names) :]):
             continue
-        if header.names[0].lstrip("-")[:1].isdigit() and header.names[:2] != ("0", "1"):
+        # A row has a time and names with digits. A header has words, or pandas' 0, 1, 2.
+        if sum(any(map(str.isdigit, name)) for name in header.names) > 1 and header.names[:2] != ("0", "1"):
             # The lines above are titles, unless they too begin with a number: those are rows, however broken.
             first = next(line.line for line in lines if line.names[0].lstrip("-").isdigit() or line is header)
             return replace(header, names=(*names, *header.names[len(names) :]), line=first - 1), in_order

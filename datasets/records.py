@@ -18,18 +18,6 @@ def has_quoted_fields(data: bytes, separator: str) -> bool:
     return data.startswith(b'"') or any(before + b'"' in data for before in (mark, b"\n", mark + b" "))
 
 
-def is_padded(data: bytes, separator: str) -> bool:
-    """False only if no field can begin or end in white space."""
-    if not data.isascii() or (separator != "\t" and b"\t" in data):
-        return True
-    if b" " not in data:
-        return False
-    array = np.frombuffer(data, np.uint8)
-    spaces = np.flatnonzero(array == _SPACE)
-    beside = np.concatenate([array[spaces - 1], array[spaces + 1]])
-    return bool(((beside <= _QUOTE) | (beside == ord(separator))).any())
-
-
 def outside_quotes(array: Bytes) -> NDArray[np.bool_]:
     return ~np.logical_xor.accumulate(array == _QUOTE)
 

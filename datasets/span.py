@@ -21,8 +21,9 @@ class _Moment:
     second: float
     place: str = ""
 
-    def __str__(self) -> str:
-        return show_time(self.second) + self.place
+
+def _stretch(first: _Moment, last: _Moment) -> str:
+    return f"from {show_time(first.second, last.second)}{first.place} to {show_time(last.second)}{last.place}"
 
 
 class Span:
@@ -52,7 +53,7 @@ class Span:
             raise UserError(f"{what} holds no events. Check that it is the log itself, and whole.")
         if math.isinf(self._first_kept.second):
             raise UserError(
-                f"{what} runs from {self._first} to {self._last}, and has no event in the period that is read. "
+                f"{what} runs {_stretch(self._first, self._last)}, and has no event in the period that is read. "
                 "Change dataset.start and dataset.end."
             )
 
@@ -61,7 +62,7 @@ class Span:
         silences = (np.diff(busy) - 1) * self.window_seconds
         if silences.max(initial=0) > LONGEST_SILENCE_YEARS * _YEAR:
             raise UserError(
-                f"The log runs from {self._first_kept} to {self._last_kept}, with a silence of more than "
+                f"The log runs {_stretch(self._first_kept, self._last_kept)}, with a silence of more than "
                 f"{LONGEST_SILENCE_YEARS} years. If one of these times is a stray, {_CURE}."
             )
         if capture_gap is None:
@@ -80,8 +81,9 @@ class Span:
         windows = last.second // self.window_seconds - first.second // self.window_seconds + 1
         if windows > MOST_WINDOWS:
             raise UserError(
-                f"The log runs from {first} to {last}: {windows:,.0f} windows of {self.window_seconds:,} s, and the "
-                f"limit is {MOST_WINDOWS:,}. If one of these times is a stray, {_CURE}. Otherwise raise dataset.window."
+                f"The log runs {_stretch(first, last)}: {windows:,.0f} windows of {self.window_seconds:,} s, "
+                f"and the limit is {MOST_WINDOWS:,}. If one of these times is a stray, {_CURE}. "
+                "Otherwise raise dataset.window."
             )
 
 

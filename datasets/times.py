@@ -14,6 +14,7 @@ DateOrder = Literal["day-first", "month-first"]
 
 _UNITS_PER_SECOND_FROM = {1e11: 1e3, 1e14: 1e6, 1e17: 1e9}
 _ISO_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f")
+_ISO_START = r"^[0-9]{4}-"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELLING = (
     r"^(?:[a-z]+day,? |(?:mon|tue|wed|thu|fri|sat|sun),? )?"
@@ -55,15 +56,15 @@ class TimeReader:
 
     def _text(self, rows: Rows, column: str) -> pl.Series:
         text = rows[column].cast(pl.String)
-        # The first row picks a fast parser. Whatever that leaves goes through the general one.
-        for time_format in _ISO_FORMATS:
-            if text.str.contains(r"^\d{4}-").all() and self._formatted(text.head(1), time_format).is_not_null().all():
-                seconds = self._formatted(text, time_format)
-                break
-        else:
+        # The first row picks a fast parser. If that fails on any row, the general one takes over.
+        first, seconds = text.head(1), None
+        if first.cast(pl.Float64, strict=False).is_not_null().all():
             seconds = _epoch(text.cast(pl.Float64, strict=False))
-        if seconds.has_nulls():
-            seconds = by_value(text, lambda different: self._spelled(different, rows, column))
+        elif first.str.contains(_ISO_START).all() and text.str.contains(_ISO_START).all():
+            fitting = (each for each in _ISO_FORMATS if not self._formatted(first, each).has_nulls())
+            seconds = next((self._formatted(text, each) for each in fitting), None)
+        if seconds is None or seconds.has_nulls():
+            return by_value(text, lambda different: self._spelled(different, rows, column))
         return seconds
 
     def _spelled(self, text: pl.Series, rows: Rows, column: str) -> pl.Series:
@@ -100,10 +101,10 @@ def parse_moment(text: str | None, setting: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def show_time(second: float) -> str:
-    """A date and time, or a count of seconds for a log whose clock starts at zero."""
+def show_time(second: float, beside: float = 0) -> str:
+    """A date and time, or a count of seconds for a log whose clock starts at zero, as does that of `beside`."""
     with suppress(OverflowError):
-        if abs(second) >= _FIRST_CALENDAR_SECOND:
+        if max(abs(second), abs(beside)) >= _FIRST_CALENDAR_SECOND:
             return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=second):%Y-%m-%d %H:%M:%S} UTC"
     return f"second {second:.0f}"
 
@@ -122,26 +123,20 @@ def _epoch(numbers: pl.Series) -> pl.Series:
 
 
 def _from_parts(parts: pl.DataFrame, order: DateOrder) -> pl.Series:
-    def number(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
-
-    a, b, c = (
-        pl.col(
-            "a",
-        ),
-        pl.col("b"),
-        pl.col("c"),
+    a, b, c, hour, minute, second, half = map(pl.col, ("a", "b", "c", "hour", "minute", "second", "half"))
+    numbers = pl.col("hour", "minute", "second", "zone_hour", "zone_minute")
+    parts = parts.with_columns(
+        numbers.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_null(0),
+        year_first=(a.str.len_bytes() == 4) & (a < "a"),
+        month_first=(a >= "a") | ((b < "a") & (order == "month-first")),
     )
-    year_first = a.str.contains(r"^\d{4}$")
-    month_first = a.str.contains("^[a-z]") | (b.str.contains(r"^\d") & (order == "month-first"))
+    year_first, month_first = pl.col("year_first"), pl.col("month_first")
     year = pl.when(year_first).then(a).when(c.str.len_bytes() == 2).then("20" + c).when(c.str.len_bytes() == 4).then(c)
     month = pl.when(month_first & ~year_first).then(a).otherwise(b).str.head(3)
     month = month.replace({name: str(index) for index, name in enumerate(_MONTHS, 1)})
     day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
     date = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
-    half = pl.col("half")
-    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "pm"))
-    zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(-60).otherwise(60)
-    valid = (number("hour") < 24) & (number("minute") < 60) & (number("second") < 61)
-    seconds = date.dt.epoch("s") + hour * 3600 + number("minute") * 60 + number("second") - zone
-    return parts.select(pl.when(valid).then(seconds)).to_series()
+    full_hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    zone = (pl.col("zone_hour") * 60 + pl.col("zone_minute")) * pl.when(pl.col("sign") == "-").then(-60).otherwise(60)
+    seconds = date.dt.epoch("s") + full_hour * 3600 + minute * 60 + second - zone
+    return parts.select(pl.when(hour < 24, minute < 60, second < 61).then(seconds)).to_series()
