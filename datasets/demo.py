@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any, ClassVar
 
 from filelock import FileLock
 from pydantic import Field
@@ -22,7 +23,7 @@ class Demo(Lanl):
     class Settings(Lanl.Settings):
         seed: int = Field(0, ge=0, description="Another seed gives another network and other campaigns.")
 
-    download = None
+    download: ClassVar[Any] = None
     how_to_get = ""
 
     @classmethod

@@ -3,8 +3,6 @@
 import hashlib
 import http.client
 import json
-import zipfile
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -14,9 +12,9 @@ from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from filelock import FileLock
-from isal import igzip, isal_zlib
 
 from benchmark.datasets.errors import UserError
+from benchmark.datasets.files import find_files
 
 BLOCK = 1 << 20
 TIMEOUT_SECONDS = 60
@@ -131,24 +129,21 @@ def _receive(url: str, part: Path, on_progress: OnProgress) -> None:
 
 
 def _fault(file: RemoteFile, part: Path, on_progress: OnProgress) -> str | None:
-    """What is wrong with a download, found by unpacking all of it."""
+    """What is wrong with a download, found by unpacking all of it as a reader would."""
     with part.open("rb") as raw:
         if raw.read(512).lstrip().startswith(b"<"):
             return "is a web page, such as a form or an expired link"
-        raw.seek(0)
-        try:
-            if file.columns is None:
-                with zipfile.ZipFile(raw) as archive:
-                    damaged = archive.testzip()
-                return damaged and f"is damaged in {damaged}"
-            with igzip.IGzipFile(fileobj=raw) as text:
-                columns = text.readline(BLOCK).count(b",") + 1
-                if columns != file.columns:
-                    return f"has {columns} columns and not {file.columns}: it is another release"
-                while text.read(16 * BLOCK):
-                    on_progress(f"checking {file.name}", raw.tell(), part.stat().st_size)
-        except (OSError, EOFError, zipfile.BadZipFile, zlib.error, isal_zlib.error) as error:
-            return f"is damaged ({error})"
+    try:
+        for log in find_files(part):
+            if file.columns and (columns := log.head()[0].count(",") + 1) != file.columns:
+                return f"has {columns} columns and not {file.columns}: it is another release"
+            with log.open() as content:
+                unpacked = 0
+                while block := content.read(BLOCK):
+                    unpacked += len(block)
+                    on_progress(f"checking {file.name}", unpacked, None)
+    except UserError:
+        return "is damaged or cut short"
     return None
 
 

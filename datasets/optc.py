@@ -13,7 +13,7 @@ from pydantic import Field
 from benchmark.datasets.dataset import Origin, Reading
 from benchmark.datasets.errors import UserError
 from benchmark.datasets.files import LogFile, find_files, without_copies
-from benchmark.datasets.json_lines import read_records
+from benchmark.datasets.json_lines import KeyPath, read_records
 from benchmark.datasets.layout import Layout
 from benchmark.datasets.listed_attacks import ListedAttacks, label_files
 from benchmark.datasets.optc_hosts import Flows, chosen_hosts, host_name
@@ -23,7 +23,6 @@ from benchmark.datasets.schema import HOST, Relation
 from benchmark.datasets.settings import Words
 from benchmark.datasets.source import Source, Timeline
 from benchmark.datasets.table_columns import position_of
-from benchmark.datasets.table_values import plain_text
 from benchmark.datasets.tabular import open_sheet
 from benchmark.datasets.times import TimeReader
 
@@ -39,7 +38,7 @@ PAPER_NOTE = (
     "23 September 2019 (UTC-4), and no label features."
 )
 
-_FIELDS = {name: (name,) for name in ("timestamp", "hostname", "object", "action", "id")}
+_FIELDS: dict[str, KeyPath] = {name: (name,) for name in ("timestamp", "hostname", "object", "action", "id")}
 _FLOW_FIELDS = {name: ("properties", name) for name in ("direction", "src_ip", "dest_ip")}
 _NAMED_AS_LABELS = re.compile("malicious|label|redteam")
 
@@ -173,8 +172,12 @@ def _holds_labels(file: LogFile) -> bool:
     return file.name.endswith((".csv", ".tsv"))
 
 
+def _behaviour_names(spellings: pl.Series) -> pl.Series:
+    return spellings.str.normalize("NFKC").str.to_uppercase().str.replace_all(".", "", literal=True)
+
+
 def _behaviours(rows: Rows, times: TimeReader) -> pl.DataFrame:
     hosts = by_value(rows.filled("hostname"), lambda names: pl.Series([host_name(name) for name in names]))
-    behaviours = (plain_text(rows.filled("object")) + ":" + plain_text(rows.filled("action"))).str.to_uppercase()
+    behaviours = by_value(rows.filled("object") + ":" + rows.filled("action"), _behaviour_names)
     time = times.seconds(rows, "timestamp")
     return rows.frame.select(*_FLOW_FIELDS, time=time, source=hosts, destination=behaviours, **rows.places)

@@ -25,7 +25,7 @@ def host_name(spelling: str) -> str:
 
 def chosen_hosts(items: Iterable[str]) -> set[str]:
     """The hosts that names, client numbers and ranges such as 201-225 stand for."""
-    hosts = set()
+    hosts: set[str] = set()
     for item in items:
         if span := _CLIENT_RANGE.fullmatch(item.lower()):
             numbers = range(int(span[1]), int(span[2] or span[1]) + 1)

@@ -43,6 +43,11 @@ ROUTINES_OF_ROLE = {Role.PROBE: (8, 10), Role.ATTACK: (10, 13)}
 """Everyday work runs these routines too."""
 LATEST_MS = 165_000
 """How far out of order a line can be."""
+LABEL_FILES = {
+    "hamelin": ("labels.csv", ("hostname", "id", "objectID", "actorID", "timestamp", "object", "action")),
+    "nikulshin": ("malicious.zip", ("line",)),
+    "lmdeval": ("optc_redteam.csv", ("id", "description", "label")),
+}
 
 
 class EcarScenario(Scenario):
@@ -73,8 +78,9 @@ def write(scenario: EcarScenario, folder: Path) -> None:
                 timestamp=LOCAL_TIME.dt.strftime("%Y-%m-%dT%H:%M:%S%.3f").str.replace(r"\.?0*$", "") + "-04:00",
             ).with_columns(line=_line())
             _append_to_shards(steps, folder)
-            attacks.append(steps.filter(IS_ATTACK))
-    _write_labels(pl.concat(attacks), scenario.labels, folder)
+            listed = steps.filter(IS_ATTACK).with_columns(description=pl.lit("Simulated"), label=pl.lit("Other"))
+            attacks.append(as_text(listed.select(LABEL_FILES[scenario.labels][1])))
+    _write_labels(b"".join(attacks), scenario.labels, folder)
 
 
 def _steps(events: pl.DataFrame, routines: np.ndarray, random: np.random.Generator) -> pl.DataFrame:
@@ -149,13 +155,10 @@ def _append_to_shards(steps: pl.DataFrame, folder: Path) -> None:
         append(folder / "ecar" / "evaluation" / list(FOLDERS)[position] / hosts / name, as_text(shard.select("line")))
 
 
-def _write_labels(attacks: pl.DataFrame, style: str, folder: Path) -> None:
-    if style == "hamelin":
-        rows = attacks.select("hostname", "id", "objectID", "actorID", "timestamp", "object", "action")
-        rows.write_csv(folder / "labels.csv")
-    elif style == "lmdeval":
-        rows = attacks.select("id", description=pl.lit("Simulated campaign"), label=pl.lit("Lateral movement"))
-        rows.write_csv(folder / "optc_redteam.csv")
+def _write_labels(rows: bytes, style: str, folder: Path) -> None:
+    name, columns = LABEL_FILES[style]
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(folder / name, "w") as archive:
+            archive.writestr(zipfile.ZipInfo("malicious.json"), rows, zipfile.ZIP_DEFLATED)
     else:
-        with zipfile.ZipFile(folder / "malicious.zip", "w") as archive:
-            archive.writestr(zipfile.ZipInfo("malicious.json"), as_text(attacks.select("line")), zipfile.ZIP_DEFLATED)
+        append(folder / name, rows, header=",".join(columns) + "\n")
