@@ -253,7 +253,7 @@ BAD_LOGS = {
     "twin columns": (as_csv().replace("port", "source"), {}, "2 columns are named 'source'"),
     "short row": (as_csv() + "5,a\n", {}, "line 6: 2 fields where 6"),
     "bad time": (as_csv().replace(str(T + 20), "noon"), {}, "line 4: the time 'noon'"),
-    "stray time": (as_csv().replace(str(T + 20), "0"), {}, "second 0.*line 4.*dataset.start"),
+    "stray time": (as_csv().replace(str(T + 20), "0"), {}, "1970-01-01.*line 4.*dataset.start"),
     "no host": (as_csv().replace(",c,a", ",,a"), {}, "line 5: the source is empty"),
     "bad port": (as_csv().replace("8080", "http"), {}, "line 3: the port 'http'"),
     "bad number": (as_csv().replace("50.5", "2 MB"), {}, "line 3: .*bytes '2 MB'"),
