@@ -11,7 +11,7 @@ from benchmark.datasets import store
 from benchmark.datasets.dataset import Reading
 from benchmark.datasets.encoding import Encoder
 from benchmark.datasets.errors import UserError
-from benchmark.datasets.prefetch import prefetched
+from benchmark.datasets.prefetch import mapped, prefetched
 from benchmark.datasets.source import Source
 from benchmark.datasets.span import Span
 from benchmark.datasets.tables import Tables, Tabulator
@@ -32,7 +32,7 @@ def build(name: str, source: Source, folder: Path) -> None:
         task = progress.add_task("Building graphs", total=len(clock))
 
         def tables() -> Iterator[Tables]:
-            for part in prefetched(map(tabulator.tables, prefetched(spill))):
+            for part in mapped(tabulator.tables, spill):
                 yield part
                 progress.update(task, completed=int(part.edge_windows[-1]) + 1)
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,7 +28,7 @@ class Codes:
 
     def names(self, upper_case: bool = False) -> list[str]:
         """By code."""
-        names = self._categories.to_series().fill_null("")
+        names = self._categories.to_series().fill_null("").str.normalize("NFC")
         return (names.str.to_uppercase() if upper_case else names).to_list()
 
 
@@ -114,7 +113,7 @@ class Census:
 
     def _schema_relations(self, node_types: set[str]) -> tuple[Relation, ...]:
         layout = self.layout
-        found = [relation for relation in self.relations_by_code() if relation not in layout.relations]
+        found = set(self.relations_by_code()) - set(layout.relations)
         relations = [*sorted(found, key=lambda relation: relation.name), *layout.relations]
         if layout.owned and layout.transitions:
             relations.append(Relation(layout.owned, layout.transitions, layout.owned, forecast=False))
@@ -124,10 +123,8 @@ class Census:
         seen = self._seen[group]
         seen = self._seen[group] = np.pad(seen, (0, max(0, int(codes.max(initial=-1)) + 1 - len(seen))))
         seen[codes] = True
-        if group in (HOST, _OWNERS):
-            _check(np.count_nonzero(seen), MOST_HOSTS, "hosts")
-        else:
-            _check(np.count_nonzero(seen), MOST_KINDS, f"kinds of {group}")
+        limit, what = (MOST_HOSTS, "hosts") if group in (HOST, _OWNERS) else (MOST_KINDS, f"kinds of {group}")
+        _check(int(np.count_nonzero(seen)), limit, what)
 
     def _named(self, group: str, spelled: list[str]) -> set[str]:
         return {spelled[code] for code in np.flatnonzero(self._seen[group]).tolist()}
@@ -141,7 +138,7 @@ def _positions(members: list[str], names: Iterable[str]) -> Ints:
     return np.array([position.get(name, 0) for name in names], np.int64)
 
 
-def _check(count: Any, limit: int, what: str) -> None:
+def _check(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise UserError(
             f"The log names more than {limit:,} {what}, which is the limit. "

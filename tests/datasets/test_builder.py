@@ -97,6 +97,11 @@ def test_sums_do_not_depend_on_the_order_of_rows(log):
         assert read(log, Summing).windows[0].edge_features.tolist() == [[5, np.float32(0.01)]]
 
 
+def test_an_accent_is_the_same_in_both_unicode_forms(log):
+    log.write_text("time,source,destination\n0,caf\u00e9,b\n0,cafe\u0301,b\n", encoding="utf-8")
+    assert edges_by_name(read(log)) == {(0, "caf\u00e9", "connects", "b"): (2,)}
+
+
 def test_a_missing_column_is_named(log):
     with pytest.raises(UserError, match="lack the column 'size'"):
         read(log, Summing)

@@ -57,7 +57,9 @@ def same_features(log: Path, out: Path) -> tuple[int, int, int]:
     types = dict.fromkeys(["Source IP", "Destination IP", "Timestamp", "Label"], "category")
     tallies = []
     for path in sorted(log.glob("*.gz")):
-        for chunk in pd.read_csv(path, usecols=list(COLUMNS), dtype=types, skipinitialspace=True, chunksize=200_000):
+        for chunk in pd.read_csv(
+            path, usecols=list(COLUMNS), dtype=types, skipinitialspace=True, low_memory=False, chunksize=50_000
+        ):
             flows = chunk.rename(columns=COLUMNS)
             times = pd.to_datetime(flows["time"].cat.categories, dayfirst=True).as_unit("s")
             seconds = times.astype("int64") + (times.hour < 7) * 12 * 3600

@@ -46,7 +46,13 @@ def labelled_chunks(log: Path, columns: list[str]) -> Iterator[pd.DataFrame]:
     red_team = pd.read_csv(next(log.glob("redteam*")), names=EVENT).drop_duplicates()
     types = dict.fromkeys(COLUMNS[1:], "category")
     for chunk in pd.read_csv(
-        log / "auth.txt.gz", names=COLUMNS, usecols=columns, dtype=types, na_filter=False, chunksize=2_000_000
+        log / "auth.txt.gz",
+        names=COLUMNS,
+        usecols=columns,
+        dtype=types,
+        na_filter=False,
+        low_memory=False,
+        chunksize=1_000_000,
     ):
         suspects = chunk.loc[chunk["time"].isin(red_team["time"]), EVENT].reset_index()
         attack = chunk.index.isin(suspects.merge(red_team, on=EVENT)["index"])
