@@ -20,7 +20,6 @@ VIEW_NAME = "scores"
 VIEW = {
     "searchFilter": "tags.purpose = 'benchmark'",
     "selectedColumns": [
-        "attributes.`Dataset`",
         *(f"metrics.`{name}`" for name in ("edge_ap", "edge_hits_at_10", "node_ap", "node_hits_at_10", "seeds")),
         "params.`epochs`",
     ],

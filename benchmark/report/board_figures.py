@@ -7,6 +7,7 @@ import numpy as np
 import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import MaxNLocator
 
 from benchmark.ranking import Ranking
@@ -135,28 +136,28 @@ def timeline_plot(standings: Standings, sheets: Sheets, palette: Palette) -> Plo
         for column, (task, line) in zip(axes.T, sorted(lines.items()), strict=True):
             steps = np.append(shown, shown[-1] + 1) + 0.5
             column[0].stairs(line.positives[shown], steps, fill=True, color=TRUTH_COLOUR)
-            column[0].set(title=f"{task.capitalize()}s", ylabel="attacked")
+            column[0].set_title(f"{task.capitalize()}s")
             column[0].yaxis.set_major_locator(MaxNLocator(3, integer=True))
             for ax, (name, risk) in zip(column[1:], line.risks.items(), strict=True):
                 sns.lineplot(x=shown + 1, y=risk[shown], estimator=None, color=palette.colours[name], ax=ax)
                 shade = {"color": TRUTH_COLOUR, "alpha": 0.12, "transform": ax.get_xaxis_transform()}
-                ax.stairs(line.positives[shown] > 0, steps, fill=True, **shade)
-                ax.set_ylim(0, 1.1 * max(risk[shown].max(), 1e-12))
-                ax.set_ylabel(name)
+                ax.add_artist(StepPatch(line.positives[shown] > 0, steps, linewidth=0, **shade))
                 ax.yaxis.set_major_locator(MaxNLocator(2))
-                ax.yaxis.set_major_formatter("{x:.3g}")
+                plain_numbers(ax.yaxis)
             for ax in column:
                 ax.grid(False, axis="x")
                 for gap in shown[1:][np.diff(clock[shown]) > 1]:
                     ax.axvline(gap + 0.5, color="#444444", linestyle=":", linewidth=1)
             column[-1].set(xlabel=f"Test window ({minutes:g} minutes each)", xlim=(steps[0], steps[-1]))
-            column[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+            column[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        for ax, name in zip(axes[:, 0], ["attacked", *names], strict=True):
+            ax.set_ylabel(name, rotation=0, horizontalalignment="right", verticalalignment="center")
         figure.align_ylabels()
         legend(figure, {"window with an attack": Line2D([], [], color=TRUTH_COLOUR, alpha=0.2, linewidth=8)})
         return figure
 
     note = "Top: attacked items in each window. Below: the mean predicted probability, over items and seeds."
-    note += " A model's level reflects its training, not the true rate: read the shape."
+    note += " Each row has its own scale: a model's level reflects its training, so read the shape."
     if length < len(clock):
         note += f" Shown are the {length} of {len(clock)} test windows that hold the most attack windows."
     if (np.diff(clock[shown]) > 1).any():

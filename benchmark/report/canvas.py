@@ -42,6 +42,8 @@ THEME: dict[Any, Any] = {
     "grid.color": "#E8E8E8",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.w_pad": 0.08,
     "legend.frameon": False,
     "pdf.fonttype": 42,
     "text.parse_math": False,
@@ -72,7 +74,7 @@ def legend(figure: Figure, handles: dict[str, Any]) -> None:
 
 
 def plain_numbers(axis: Axis) -> None:
-    """For a logarithmic axis, whose own labels would be read as text."""
+    """Decimals in full. Matplotlib's powers of ten need math text, which is off so that names stay text."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: np.format_float_positional(value, 9, trim="-")))
     axis.set_minor_formatter(NullFormatter())
 

@@ -44,7 +44,12 @@ def study_section(record: StudyRecord, runs: Mapping[str, "Run"], store: Store, 
             own = [replace(part, name=f"{dataset}-{part.name}", title=f"{part.title}, {dataset}") for part in own]
         parts += own
     marks = sorted({mark for sample in samples.values() for mark in sample.marks})
-    return Section(record.title, marks, parts, experiments=[sample.experiment for sample in samples.values()])
+    return Section(
+        record.title[:1].upper() + record.title[1:],
+        marks,
+        parts,
+        experiments=[sample.experiment for sample in samples.values()],
+    )
 
 
 def _ablation(

@@ -6,10 +6,11 @@ from html import escape
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
 from benchmark.datasets.errors import UserError
-from benchmark.report.canvas import Palette
-from benchmark.report.document import Cell, Chapter, Section, Table
+from benchmark.report.canvas import Palette, rendered
+from benchmark.report.document import Cell, Chapter, Plot, Section, Table
 from benchmark.report.folder import write_folder
 from benchmark.report.page import Page
 from benchmark.report.table_formats import as_csv, as_markdown
@@ -40,6 +41,13 @@ def test_csv_holds_numbers_and_no_formula():
     rows = list(csv.DictReader(io.StringIO(as_csv(TABLE, SECTION))))
     assert [row["Host"] for row in rows] == [NAMES[0], "'=1+1", "'@A1", *NAMES[3:]]
     assert (float(rows[0]["AP"]), float(rows[0]["AP sd"])) == pytest.approx((-0.5, 0.125**0.5))
+
+
+def test_every_table_file_and_figure_is_marked(files):
+    assert all(b"Partial data" in text for name, text in files.items() if name != "tables/all.tex")
+    figure = Figure()
+    assert rendered(Plot("plot", r"$\broken{$", lambda: figure), SECTION)["pdf"].startswith(b"%PDF")
+    assert "PARTIAL DATA" in figure.get_suptitle()
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
