@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from benchmark.datasets.errors import UserError
 from benchmark.datasets.files import LogFile, find_files
@@ -29,17 +30,24 @@ class ListedAttacks:
         """Keys are text. Letter case and repeats do not matter."""
         self._keys = pl.concat([pl.Series(dtype=pl.String), *keys]).str.to_lowercase().unique().sort().rechunk()
         self._found = np.zeros(len(self._keys), bool)
+        # A join would hash the whole list again for each batch. This rules out nearly all events at one look.
+        self._sieve = np.zeros(64 * len(self._keys) + 1, bool)
+        self._sieve[self._slots(self._keys)] = True
 
     def match(self, keys: pl.Series) -> pl.Series:
         """Which of these events are listed."""
-        if self._keys.is_empty():
-            return pl.repeat(False, len(keys), eager=True)
-        # A join would hash the whole list again for each batch.
         keys = keys.str.to_lowercase()
-        nearest = self._keys.search_sorted(keys).clip(upper_bound=len(self._keys) - 1)
-        listed = self._keys.gather(nearest).eq_missing(keys)
-        self._found[nearest.filter(listed).to_numpy()] = True
-        return listed
+        listed = self._sieve[self._slots(keys)]
+        if listed.any():
+            suspects = keys.filter(listed)
+            nearest = self._keys.search_sorted(suspects).clip(upper_bound=len(self._keys) - 1)
+            same = self._keys.gather(nearest) == suspects
+            self._found[nearest.filter(same).to_numpy()] = True
+            listed[np.flatnonzero(listed)] = same.to_numpy()
+        return pl.Series(listed)
+
+    def _slots(self, keys: pl.Series) -> NDArray[np.uint64]:
+        return (keys.hash() % len(self._sieve)).to_numpy()
 
     @property
     def unmatched(self) -> int:

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
 import polars as pl
+import pyarrow as pa
 from pydantic import Field
 
 from benchmark.datasets.dataset import Origin, Reading
@@ -179,5 +181,9 @@ def _behaviour_names(spellings: pl.Series) -> pl.Series:
 def _behaviours(rows: Rows, times: TimeReader) -> pl.DataFrame:
     hosts = by_value(rows.filled("hostname"), lambda names: pl.Series([host_name(name) for name in names]))
     behaviours = by_value(rows.filled("object") + ":" + rows.filled("action"), _behaviour_names)
+    # Arrow reads the release's own spelling ten times faster than the general reader, which gets any other.
+    with suppress(pa.ArrowInvalid):
+        moments = pl.Series(rows["timestamp"].to_arrow().cast(pa.timestamp("us", "UTC")))
+        rows = replace(rows, frame=rows.frame.with_columns(timestamp=moments))
     time = times.seconds(rows, "timestamp")
     return rows.frame.select(*_FLOW_FIELDS, time=time, source=hosts, destination=behaviours, **rows.places)
