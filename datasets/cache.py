@@ -13,21 +13,28 @@ from zipfile import BadZipFile
 
 from benchmark.datasets import store
 from benchmark.datasets.errors import UserError
+from benchmark.datasets.files import CACHE, CACHE_MARKER
 from benchmark.datasets.source import Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_CACHE_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55\n"
+"""What backup tools look for in the marker."""
+_CODE_AT_FIRST: dict[type[Source], str] = {}
+"""A file edited later is not the code that this process runs."""
+
 
 def prepared(name: str, source: Source, workspace: Path) -> store.Stored:
-    home = workspace.resolve() / "cache" / f"{re.sub(r'[^a-z0-9]+', '-', name.lower())}-{_request(source)}"
-    state = _state(source)
-    folder = home / (state or uuid.uuid4().hex[:16])
-    if stored := _opened(folder):
-        return stored
+    cache = workspace.resolve() / CACHE
+    home = cache / f"{re.sub(r'[^a-z0-9]+', '-', name.lower())}-{_request(source)}"
     try:
-        home.mkdir(parents=True, exist_ok=True)
-        return _prepare(name, source, folder, state)
+        if not (cache / CACHE_MARKER).exists():
+            cache.mkdir(parents=True, exist_ok=True)
+            (cache / CACHE_MARKER).write_text(_CACHE_SIGNATURE)
+        state = _state(source)
+        folder = home / (state or uuid.uuid4().hex[:16])
+        return _opened(folder) or _prepare(name, source, folder, state)
     except OSError as error:
         raise UserError(f"Cannot prepare {name!r} in {home}: {error}. Free some space, or use --workspace.") from None
 
@@ -37,6 +44,7 @@ def _prepare(name: str, source: Source, folder: Path, state: str | None) -> stor
 
     from benchmark.datasets.builder import build
 
+    folder.parent.mkdir(exist_ok=True)
     lock = FileLock(folder.parent / "lock")
     try:
         lock.acquire(blocking=False)
@@ -89,10 +97,6 @@ def _state(source: Source) -> str | None:
     stats = [(file.path.resolve(), file.member, file.path.stat()) for file in source.files]
     files = [(str(path), member, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, member, stat in stats]
     return _digest(store.FORMAT_VERSION, files, _CODE_AT_FIRST.setdefault(type(source), _sha(b"".join(code))))
-
-
-_CODE_AT_FIRST: dict[type[Source], str] = {}
-"""A file edited later is not the code that this process runs."""
 
 
 def _frame_digest(frame: "pd.DataFrame") -> str:

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -18,12 +18,14 @@ from benchmark.datasets.errors import UserError
 from benchmark.datasets.limits import LONGEST_LINE
 
 SIMULATED_MARKER = "SIMULATED.json"
+CACHE, CACHE_MARKER = "cache", "CACHEDIR.TAG"
 BLOCK_BYTES = 16 << 20
 HEAD_BYTES = 1 << 16
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNFINISHED_DOWNLOADS = (".part", ".crdownload")
-_DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
+_gunzipped: Callable[[IO[bytes]], IO[bytes]] = igzip.open
+_DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class LogFile:
             # Browsers unpack a download and keep its name, so the content decides.
             gzipped = cast(io.BufferedReader, stored).peek(2).startswith(_GZIP_MAGIC)
             try:
-                yield stored, stack.enter_context(igzip.IGzipFile(fileobj=stored, mode="rb")) if gzipped else stored
+                yield stored, stack.enter_context(_gunzipped(stored)) if gzipped else stored
             except _DAMAGE as error:
                 raise UserError(
                     f"{self} is cut short or damaged near byte {stored.tell():,} ({error}). Download or copy it again."
@@ -141,8 +143,25 @@ def find_files(path: Path) -> list[LogFile]:
         raise UserError(f"{path} does not exist.")
     if not path.is_dir():
         return _unzipped(path)
-    paths = sorted(found for found in path.rglob("*") if found.is_file() and _is_data(found.relative_to(path).parts))
-    return without_copies([file for found in paths for file in _unzipped(found)])
+    try:
+        return without_copies([file for found in _walk(path) for file in _unzipped(found)])
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error}.") from None
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """A workspace inside the folder is passed over: its cache and demo are no part of the log."""
+    for path in sorted(folder.iterdir()):
+        if not _is_data((path.name,)):
+            continue
+        if path.is_file():
+            yield path
+        elif (
+            path.is_dir()
+            and not path.is_symlink()
+            and not any((at / CACHE_MARKER).exists() for at in (path, path / CACHE))
+        ):
+            yield from _walk(path)
 
 
 def without_copies(files: list[LogFile]) -> list[LogFile]:
@@ -161,7 +180,11 @@ def without_copies(files: list[LogFile]) -> list[LogFile]:
 
 
 def is_simulated(path: Path) -> bool:
-    """Whether the simulator's marker lies in this folder, beside this file, or in a folder above."""
+    """Whether the simulator's marker lies beside this file, in a folder above, or in this archive."""
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            if any(PurePosixPath(name).name == SIMULATED_MARKER for name in archive.namelist()):
+                return True
     path = path.resolve()
     return any((folder / SIMULATED_MARKER).is_file() for folder in (path, *path.parents))
 

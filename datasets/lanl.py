@@ -43,7 +43,7 @@ AUTH_COLUMNS = (
 )
 RED_TEAM_COLUMNS = (_TIME, _USER, _SOURCE, _DESTINATION)
 _EVENT = ("time", "user", "source", "destination")
-_KINDS = {
+_KINDS: dict[str, dict[str, tuple[str, ...]]] = {
     "authentication type": {"kerberos": ("Kerberos",), "ntlm": ("NTLM",), "negotiate": ("Negotiate",), "": ("?",)},
     "orientation": {"logons": ("LogOn",), "logoffs": ("LogOff",), "tickets": ("TGS", "TGT")},
     "outcome": {"successes": ("Success",), "failures": ("Fail",)},
@@ -123,14 +123,21 @@ class Lanl(Source):
         rules = Rules(self.protocol, (0, 0, 0), "recent-and-target" if paper else "recent", negatives_per_positive=10)
         notes = ["The candidates of validation and test include the target window's attacks."] if paper else []
         validation, test, end = (timeline.position(second) for second in CUTS[self.protocol])
-        if rules.warm_up < validation < test < end:
-            if paper:
-                notes.append("Validation and test keep only windows near attacks, so future labels choose them.")
-            return replace(rules, cuts=(validation, test, end), near_attacks_only=paper, notes=tuple(notes))
-        if paper:
+        covered = rules.warm_up < validation < test < end
+        # The paper's rule drops the first windows that it keeps, and would leave a quiet or short split empty.
+        splits = (validation, test), (test, end)
+        near = (
+            paper
+            and covered
+            and all(len(timeline.attacks.between(first + rules.warm_up, last)) for first, last in splits)
+        )
+        if near:
+            notes.append("Validation and test keep only windows near attacks, so future labels choose them.")
+        elif paper:
             notes.append("Every window is scored, not only those near attacks as in the paper.")
+        rules = replace(rules, cuts=(validation, test, end), near_attacks_only=near, notes=tuple(notes))
         # Windows after the labels end would pass for quiet ones.
-        return with_fallback_cuts(replace(rules, notes=tuple(notes)), end or len(timeline), "LANL's fixed cuts")
+        return rules if covered else with_fallback_cuts(rules, end or len(timeline), "LANL's fixed cuts")
 
     def origin(self, timeline: Timeline, reading: Reading) -> Origin:
         return "whole" if (reading.events, reading.attack_events) == (WHOLE_EVENTS, WHOLE_ATTACK_EVENTS) else "partial"
@@ -150,7 +157,7 @@ def _identities(rows: Rows) -> pl.DataFrame:
 
 
 def _kinds(rows: Rows) -> dict[str, pl.Series]:
-    flags = {}
+    flags: dict[str, pl.Series] = {}
     for column, kinds in _KINDS.items():
         flags |= _flags(rows[column], kinds)
     known = (flags["successes"] | flags["failures"]).fill_null(False)

@@ -1,6 +1,8 @@
 import gzip
+import shutil
 import zipfile
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,6 +173,14 @@ def test_simulated_files_are_marked(lanl, tmp_path):
     folder = write(tmp_path / "log")
     (folder / "SIMULATED.json").write_text("{}")
     assert lanl(folder).origin == lanl(folder / "auth.txt").origin == "simulated"
+    assert lanl(Path(shutil.make_archive(tmp_path / "packed", "zip", folder))).origin == "simulated"
+
+
+def test_a_workspace_inside_the_folder_is_not_read(tmp_path, clean):
+    write(tmp_path)
+    (tmp_path / "workspace").mkdir()
+    write(tmp_path / "workspace" / "demo", AUTH[:1])
+    assert opener("lanl", tmp_path / "workspace")(tmp_path).fingerprint == clean.fingerprint
 
 
 hosts = st.sampled_from(["C1", "C2", "C10"])
@@ -209,6 +219,8 @@ def samples(dataset):
 def test_58_days_are_scored_until_the_labels_end(lanl, tmp_path):
     dataset = lanl(write(tmp_path / "log", [*AUTH, f"{58 * 86_400 - 1}{AUTH[0][1:]}"]))
     assert (len(dataset), samples(dataset), dataset.rules.fallback_cuts) == (2784, [426, 192, 816], False)
+    # No attack lies in validation or test, so the paper's choice of windows would leave nothing.
+    assert samples(lanl(tmp_path / "log", "paper")) == [752, 524, 158]
 
 
 def test_a_short_log_is_cut_by_share_under_both_protocols(lanl, tmp_path):
