@@ -98,6 +98,8 @@ def map_columns(sheets: Sequence[Sheet], settings: TableSettings, own_labels: bo
     """For each sheet, the position of each part and feature. An optional one that was named must be in some sheet."""
     off = settings.features is not None and [name.lower() for name in settings.features] in ([OFF], [""], [])
     features = {} if off else {feature_name(name): name for name in settings.features or USUAL_FEATURES.split()}
+    if settings.features and not off and len(features) < len(settings.features):
+        raise UserError("Two names in dataset.features differ at most in case or punctuation. Rename or drop one.")
     maps = []
     for sheet in sheets:
         columns = find_parts(sheet, settings, list(USUAL_NAMES))

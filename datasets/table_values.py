@@ -12,6 +12,8 @@ EMPTY = "(empty)"
 USUAL_BENIGN = ("benign", "normal", "background", "legitimate", "clean", "none", "no", "false", "0", "-")
 USUAL_ATTACK = ("attack", "malicious", "yes", "true", "1")
 LABELS_SHOWN = 12
+_DOUBTFUL = r"benign|^(unknown|unlabell?ed|nan|n/a|null|\?)$"
+_DIGITS_OF_A_DATE = r"^(19|20)\d{12}$"
 
 
 def plain_text(values: pl.Series) -> pl.Series:
@@ -42,6 +44,9 @@ def when_and_where(rows: Rows, times: TimeReader) -> pl.DataFrame:
         time, date = pl.col("time").cast(pl.String), pl.col("date").cast(pl.String).str.strip_suffix(" 00:00:00.000000")
         joined = pl.when(time.str.contains(r"^\d\d?:\d\d")).then(date + " " + time).otherwise(time)
         rows = replace(rows, frame=rows.frame.with_columns(time=joined))
+    # Taken for milliseconds, 20231225120000 would lie in the year 2611.
+    if not times.time_format and rows["time"].head(1).cast(pl.String).str.contains(_DIGITS_OF_A_DATE).any():
+        times = replace(times, time_format="%Y%m%d%H%M%S")
     ends = {end: plain_text(rows.filled(end)) for end in ("source", "destination")}
     for end, hosts in ends.items():
         rows.refuse(hosts == "-", end, "names no host. Fill it in, or remove the row.")
@@ -66,6 +71,12 @@ class LabelReader:
             "label",
             f"is empty. Fill it in or, if that means benign, add {EMPTY} to the list in dataset.benign.",
         )
+        if not self._named:
+            rows.refuse(
+                labels.str.contains(_DOUBTFUL) & ~benign,
+                "label",
+                "may or may not be an attack. List the labels that are none with --set dataset.benign=A,B.",
+            )
         self._benign_seen.update(labels.filter(benign).unique())
         if len(self._attacks_seen) < LABELS_SHOWN:
             self._attacks_seen.update(labels.filter(~benign).unique().sort().head(LABELS_SHOWN))

@@ -131,8 +131,8 @@ class Frame(Sheet):
     def rows(self, columns: Mapping[str, int], skipped: Counter[str]) -> Iterator[Rows]:
         for done in range(0, len(self._frame), BATCH_ROWS):
             values = {name: self._frame.iloc[done : done + BATCH_ROWS, position] for name, position in columns.items()}
-            # Columns of objects can mix numbers, text and addresses.
-            plain = {name: part.astype("string") if part.dtype == object else part for name, part in values.items()}
+            # Columns of objects can mix numbers, text and addresses, and Polars has no type for periods.
+            plain = {name: part.astype("string") if part.dtype.kind == "O" else part for name, part in values.items()}
             yield _typed_rows({name: pl.from_pandas(part) for name, part in plain.items()}, self.origin, done)
 
 

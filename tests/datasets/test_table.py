@@ -117,6 +117,7 @@ SAME_LOG = {
     "resaved.csv": pd.DataFrame(ROWS, columns=NAMES).to_csv(),
     "millis.csv": with_times(lambda time: int(time.timestamp() * 1000)),
     "iso.csv": with_times(lambda time: time.astimezone(timezone(timedelta(hours=-4))).isoformat()),
+    "digits.csv": with_times(lambda time: f"{time:%Y%m%d%H%M%S}"),
     "american.csv": with_times(lambda time: f"{time:%m/%d/%Y %I:%M:%S %p}"),
     "two-columns.csv": "date," + with_times(lambda time: f"{time:%Y-%m-%d|%H:%M:%S}").replace("|", ","),
     "log.jsonl": as_json_lines(),
@@ -144,6 +145,11 @@ def test_columns_can_have_any_names(table, write, clean):
     names = ['when "UTC"', "from; to", "*", "^.*$", "bytes", "it's"]
     mapping = dict(zip(["time", "source", "destination", "port", "features", "label"], names, strict=True))
     assert table(write(as_csv(names=names)), **mapping, benign="benign").fingerprint == clean.fingerprint
+
+
+def test_features_that_would_share_a_name_are_refused(table, write):
+    with pytest.raises(UserError, match="differ at most in case or punctuation"):
+        table(write("ts,src,dst,a-b,a.b\n1,a,b,1,2\n"), features="a-b,a.b")
 
 
 def test_blank_and_repeated_header_rows_are_counted(table, write, clean):
@@ -262,6 +268,7 @@ BAD_LOGS = {
     "json after blanks": ("\n\n" + as_json_lines().replace("8080", "-1"), {}, "line 4: the port '-1'"),
     "wrong benign": (as_csv(), {"benign": "Good"}, "no row has the label 'Good'.*'benign', 'scan', 'worm'"),
     "benign without labels": (as_csv().replace("label", "x"), {"benign": "Benign"}, "dataset.label="),
+    "doubtful label": (as_csv().replace("Worm", "Unknown"), {}, "line 5: .*'Unknown' may or may not.*dataset.benign"),
     "unusual benign": (as_csv().replace("Benign", "Gut"), {}, "dataset.benign=.*'gut'"),
 }
 
