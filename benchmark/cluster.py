@@ -15,7 +15,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from benchmark.code_fingerprint import code_files, code_fingerprint, digest
+from benchmark.code_fingerprint import code_fingerprint, digest, files_of_plugin
 from benchmark.datasets.errors import UserError
 from benchmark.jobs import Job, Outcome, Receive
 from benchmark.plugins import MODELS
@@ -47,7 +47,8 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
         self._address, self._command, self._workspace_id = address, uuid.uuid4().hex, workspace_id
-        self._setup = replace(setup, plugins=tuple(_copy_plugins(setup)))
+        copies = tuple(_copy_plugins(setup))
+        self._setup = replace(setup, plugins=copies, first_on_path=tuple(copy.parent for copy in copies))
         self._futures: dict[str, Future[bytes]] = {}
         self._inbox: Inbox = SimpleQueue()
         self._client.subscribe_topic(self._command, lambda event: self._inbox.put(tuple(event[1])))
@@ -86,10 +87,8 @@ class Cluster:
             outcome: Outcome = pickle.loads(future.result())
         except KilledWorker as error:
             return Outcome(error=f"It was on {error.allowed_failures + 1} Dask workers when they died.")
-        except UserError:
-            raise
         except Exception as error:
-            return Outcome(error=f"The Dask worker cannot take up the run: {error!r}")
+            return Outcome(error=f"A Dask worker cannot take up runs: {error}", halts=True)
         return outcome
 
     def _lost(self) -> UserError:
@@ -102,7 +101,7 @@ def _copy_plugins(setup: Setup) -> Iterator[Path]:
     modules = {file: MODELS.load(origins[file]).__module__ for file in setup.plugins if file in origins}
     for file, module in modules.items():
         folder = setup.workspace / "cache" / "plugins" / digest([str(file), code_fingerprint(module)])
-        for path in code_files(module):
+        for path in files_of_plugin(module):
             if path.is_relative_to(file.parent) and not (copy := folder / path.relative_to(file.parent)).exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 Path(shutil.copyfile(path, copy.with_suffix(f".{uuid.uuid4().hex}"))).replace(copy)
@@ -116,7 +115,7 @@ def _perform(command: str, setup: Setup, workspace_id: str, key: str, job: bytes
     dask_worker: Any = get_worker()
     marker = setup.workspace / WORKSPACE_ID
     if not marker.exists() or marker.read_text() != workspace_id:
-        raise UserError(f"The Dask worker {dask_worker.address} cannot see {setup.workspace}. Put it on a shared disk.")
+        raise UserError(f"{dask_worker.address} does not see the workspace {setup.workspace}. Put it on a shared disk.")
     worker, task = _worker_for(command, setup), dask_worker.state.tasks[dask_worker.get_current_task()]
 
     def on_step(step: bytes) -> None:

@@ -31,22 +31,22 @@ def digest(value: Any) -> str:
 
 
 def code_fingerprint(*modules: str) -> str:
-    return digest(sorted(code.digest for code in _reached(modules)))
+    return digest(sorted(code.digest for code in _reached(modules).values()))
 
 
-def code_files(module: str) -> list[Path]:
-    """The files that the module's fingerprint covers."""
-    return [code.path for code in _reached((module,))]
+def files_of_plugin(module: str) -> list[Path]:
+    """The files outside this project that the module's fingerprint covers."""
+    return [code.path for name, code in _reached((module,)).items() if name.partition(".")[0] != "benchmark"]
 
 
-def _reached(modules: tuple[str, ...]) -> list[_Code]:
+def _reached(modules: tuple[str, ...]) -> dict[str, _Code]:
     reached: dict[str, _Code] = {}
     queue = list(modules)
     while queue:
         if (name := queue.pop()) not in reached:
             reached[name] = _code_of(name)
             queue += reached[name].imports
-    return list(reached.values())
+    return reached
 
 
 def _code_of(name: str) -> _Code:

@@ -83,14 +83,15 @@ class Dispatch:
         source = spec.trained_on and replace(spec.trained_on, data=None)
         light = replace(spec, data=replace(spec.data, data=None), trained_on=source)
         folder = self._store.workspace / "checkpoints" / planned.identity.key
-        return Job(light, planned.identity, protocol_code(spec), planned.dataset, planned.source, given, folder)
+        lock = self._store.lock(f"{planned.identity.key}-checkpoint").lock_file
+        return Job(light, planned.identity, protocol_code(spec), planned.dataset, planned.source, given, folder, lock)
 
     def _receive(self, key: str, message: Step | Outcome) -> None:
         # On a cluster, a step can arrive after its run's outcome.
         if (active := self._active.get(key)) is None:
             return
-        if isinstance(message, Outcome) and message.disk_is_full:
-            raise UserError(f"The disk of {self._store.workspace} is full. Free some space: the same command resumes.")
+        if isinstance(message, Outcome) and message.halts:
+            raise UserError(message.error)
         spec = active.planned.spec
         run = active.tracked = active.tracked or TrackedRun(self._store, active.planned, active.interrupted)
         if isinstance(message, Step):

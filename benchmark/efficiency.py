@@ -1,6 +1,8 @@
 """What a model costs in time and memory, measured as in section 4.7 of the paper."""
 
 import copy
+import hashlib
+import os
 import platform
 import time
 import tracemalloc
@@ -23,7 +25,9 @@ TIMED_SAMPLES = 32
 def hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"CPU of {platform.node()}, threads: {torch.get_num_threads()}"
+    # A digest tells machines apart without putting their names in a report that is passed on.
+    machine = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
+    return f"{platform.machine()} CPU (machine {machine}), threads: {torch.get_num_threads()}"
 
 
 def measure_efficiency(
@@ -98,6 +102,7 @@ def _peak_megabytes(device: torch.device, work: Callable[[], object]) -> float:
         before = torch.cuda.memory_allocated(device)
         work()
         return (torch.cuda.max_memory_allocated(device) - before) / MEGABYTE
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler announces each start and stop.
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         tracemalloc.start()
         try:

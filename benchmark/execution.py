@@ -33,6 +33,10 @@ from benchmark.training import Schedule, train
 from benchmark.transfer import Problems
 
 SECONDS_BETWEEN_STEPS = 0.5
+OTHER_CODE = (
+    "The code behind {model} differs between the command and its worker. If a file was edited, start the command or "
+    "the Python session again: finished runs are kept. On a cluster, install the same version everywhere."
+)
 
 
 @dataclass(frozen=True)
@@ -71,21 +75,23 @@ class Executor:
         self._leak_metrics: dict[str, dict[str, float]] = {}
 
     def perform(self, job: Job, send: Callable[[Step], None]) -> Outcome:
+        planned = job.identity.parameters["code_fingerprint"], job.protocol_code
+        if (model_code(job.spec.model), protocol_code(job.spec)) != planned:
+            return Outcome(error=OTHER_CODE.format(model=job.spec.model), halts=True)
         send(Step())
         reporter = _Reporter(send)
         try:
             # The worker of a killed command may still hold the checkpoint. What a model prints is no result.
-            with FileLock(job.folder.with_suffix(".lock")), redirect_stdout(sys.stderr):
+            with FileLock(job.lock), redirect_stdout(sys.stderr):
                 return self._compute(job, reporter)
         except (Exception, SystemExit) as error:
-            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            return Outcome(
-                epochs=reporter.epochs, error=_reason(error), traceback=traceback.format_exc(), disk_is_full=is_full
-            )
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                full = f"The disk of {job.folder.parent} is full. Free some space, and the same command resumes."
+                return Outcome(error=full, halts=True)
+            return Outcome(epochs=reporter.epochs, error=_reason(error), traceback=traceback.format_exc())
 
     def _compute(self, job: Job, reporter: _Reporter) -> Outcome:
         spec, started = job.spec, time.perf_counter()
-        _require_planned_code(job)
         shutil.rmtree(job.files, ignore_errors=True)
         job.files.mkdir(parents=True)
         with PeakMemory(self._device) as memory:
@@ -178,15 +184,6 @@ def _fit(model: Model, problem: Problem, tasks: list[Task], job: Job, reporter: 
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         **({"pruned": 1} if schedule.prunes(state) else {}),
     }
-
-
-def _require_planned_code(job: Job) -> None:
-    planned = job.identity.parameters["code_fingerprint"], job.protocol_code
-    if (model_code(job.spec.model), protocol_code(job.spec)) != planned:
-        raise UserError(
-            "The worker has other code than the command loaded. Start the command or the Python session again, and "
-            "on a cluster install the same version everywhere."
-        )
 
 
 def _reason(error: BaseException) -> str:

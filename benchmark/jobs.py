@@ -26,6 +26,8 @@ class Job:
     """Those of the data trained on, to be kept with the weights."""
     folder: Path
     """Holds the checkpoint and the results until MLflow has the finished run."""
+    lock: str
+    """The file that whoever computes the job locks."""
 
     @property
     def files(self) -> Path:
@@ -48,7 +50,8 @@ class Outcome:
     epochs: Sequence["Epoch"] = ()
     error: str | None = None
     traceback: str = ""
-    disk_is_full: bool = False
+    halts: bool = False
+    """The error is not the run's fault and would strike the next one too, so the command stops."""
 
 
 Receive = Callable[[str, Step | Outcome], None]

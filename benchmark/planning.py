@@ -72,11 +72,16 @@ class Layout(NamedTuple):
     threads: int = 0
 
 
-def choose_layout(runs: Sequence[PlannedRun], jobs: int | None, devices: Sequence[torch.device]) -> Layout:
-    """`jobs` is what the user asked for. It is lowered to what the cores and the free memory allow."""
+def choose_layout(
+    runs: Sequence[PlannedRun], jobs: int | None, devices: Sequence[torch.device], spent: float = 0
+) -> Layout:
+    """`jobs` is what the user asked for. It is lowered to what the cores and the free memory allow.
+
+    The seconds `spent` on earlier runs count too: a study that sends its runs in small batches is still a long job.
+    """
     if not runs or jobs == 1 or any(run.spec.efficiency for run in runs):
         return Layout(0)
-    if jobs is None and sum(run.seconds for run in runs) < SECONDS_WORTH_WORKERS:
+    if jobs is None and spent + sum(run.seconds for run in runs) < SECONDS_WORTH_WORKERS:
         return Layout(0)
     cores, is_small = joblib.cpu_count(), max(run.edges for run in runs) < SMALL_GRAPH_EDGES
     if devices[0].type == "cuda":
@@ -88,7 +93,7 @@ def choose_layout(runs: Sequence[PlannedRun], jobs: int | None, devices: Sequenc
     if is_small:
         return Layout(0) if jobs is None and processes == 1 else Layout(processes, 1)
     # Even one large run gets a worker, so that the command outlives it if it exhausts memory.
-    return Layout(processes, cores // processes)
+    return Layout(processes, min(cores // processes, torch.get_num_threads()))
 
 
 def _seconds_per_epoch(metrics: dict[str, float], otherwise: int) -> float:

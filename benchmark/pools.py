@@ -1,14 +1,15 @@
 """Compute runs on this machine: in the command's own process, or in several others."""
 
 import pickle
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from queue import Empty, LifoQueue, SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 import torch
 
 from benchmark.execution import Executor
-from benchmark.jobs import Job, Outcome, Receive
+from benchmark.jobs import Job, Outcome, Receive, Step
 from benchmark.worker import Setup, Worker
 
 WAIT_SECONDS = 0.2
@@ -37,33 +38,38 @@ class OwnProcess:
 
     def deliver(self, receive: Receive) -> None:
         job, self._job = self._job, None
-        if job:
-            receive(job.identity.key, self._executor.perform(job, lambda step: receive(job.identity.key, step)))
-        else:
+        if job is None:
             time.sleep(WAIT_SECONDS)
+            return
+
+        def send(step: Step) -> None:
+            # An error of MLflow must not pass for the model's. If it lasts, it comes again with the outcome.
+            with suppress(Exception):
+                receive(job.identity.key, step)
+
+        receive(job.identity.key, self._executor.perform(job, send))
 
     def close(self) -> None:
         self._job = None
 
 
 class LocalWorkers:
-    """A worker's process starts when it gets its first job, or earlier with `warm_up`."""
+    """A worker's process starts when it gets its first job, or earlier with `warm_up`. `room` may be changed."""
 
     def __init__(self, setup: Setup, processes: int, threads: int) -> None:
-        self.room = processes
-        self._workers = [Worker(setup, index, threads) for index in range(processes)]
-        self._idle: LifoQueue[Worker] = LifoQueue()
-        for worker in reversed(self._workers):
-            self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(processes)
+        self.room, self.threads, self._setup = processes, threads, setup
+        self._workers: list[Worker] = []
+        self._idle: list[Worker] = []
         self._inbox: Inbox = SimpleQueue()
 
     def warm_up(self, processes: int) -> None:
-        for worker in self._workers[:processes]:
+        self._idle += [self._new_worker() for _ in range(processes)]
+        for worker in self._idle:
             worker.start()
 
     def submit(self, job: Job) -> None:
-        self._threads.submit(self._perform, job.identity.key, pickle.dumps(job))
+        worker = self._idle.pop() if self._idle else self._new_worker()
+        threading.Thread(target=self._perform, args=(worker, job.identity.key, pickle.dumps(job)), daemon=True).start()
 
     def deliver(self, receive: Receive) -> None:
         deliver_next(self._inbox, receive)
@@ -71,13 +77,15 @@ class LocalWorkers:
     def close(self) -> None:
         for worker in self._workers:
             worker.stop()
-        self._threads.shutdown(cancel_futures=True)
 
-    def _perform(self, key: str, job: bytes) -> None:
-        worker = self._idle.get()
+    def _new_worker(self) -> Worker:
+        self._workers.append(Worker(self._setup, len(self._workers), self.threads))
+        return self._workers[-1]
+
+    def _perform(self, worker: Worker, key: str, job: bytes) -> None:
         try:
             outcome = worker.perform(job, lambda step: self._inbox.put((key, step)))
-        except Exception as error:
-            outcome = pickle.dumps(Outcome(error=f"Its process cannot start: {error}"))
-        self._idle.put(worker)
+        except OSError as error:
+            outcome = pickle.dumps(Outcome(error=f"A worker cannot start: {error}", halts=True))
+        self._idle.append(worker)
         self._inbox.put((key, outcome))

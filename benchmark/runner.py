@@ -53,10 +53,11 @@ class Runner:
         self._datasets: dict[DataSpec, Dataset] = {}
         self._scenarios: dict[tuple[DataSpec, DataSpec], tuple[Dataset, Dataset]] = {}
         self._store: Store | None = None
-        self._pool: tuple[Layout | None, Pool] | None = None
+        self._pool: Pool | None = None
         self._users = 0
         self._said: set[str] = set()
-        self._done_here: set[str] = set()
+        self._done_here: dict[str, float] = {}
+        """The seconds that each run took, by key. `force` repeats none of them."""
 
     def __enter__(self) -> Self:
         self._users += 1
@@ -104,7 +105,7 @@ class Runner:
         """How these runs would be spread over this machine. None if they go to a cluster."""
         if self.scheduler and not any(run.spec.efficiency for run in runs):
             return None
-        return choose_layout(runs, self.jobs, self.devices)
+        return choose_layout(runs, self.jobs, self.devices, sum(self._done_here.values()))
 
     def run(self, specs: Sequence[RunSpec]) -> list[RunResult]:
         """Results in the order of `specs`. A run that fails does not stop the others."""
@@ -167,33 +168,41 @@ class Runner:
                 progress.say(f"Reusing {reused} finished runs. --force runs them again.")
             if not to_do:
                 return {}
-            pool = self._pool_for(self.layout(to_do))
+            pool = self._pool_for(to_do)
             if isinstance(pool, Cluster) and not pool.threads:
                 progress.say_once("The cluster has no workers yet. The runs wait for them.")
             if pool.room < min(self.jobs or 0, len(to_do)) and not to_do[0].spec.efficiency:
                 progress.say_once(f"Using {pool.room} of {self.jobs} jobs: cores and free memory allow no more.")
             results = Dispatch(self.store, pool, progress, self.force).run(to_do)
-        self._done_here |= results.keys()
+        self._done_here |= {key: result.metrics.get("seconds", 0) for key, result in results.items()}
         return results
 
     def _warm_up(self, runs: Sequence[PlannedRun]) -> None:
         """Workers import torch on the other cores while this process opens MLflow."""
-        if self._store is None and isinstance(pool := self._pool_for(self.layout(runs) or Layout(0)), LocalWorkers):
+        if self._store is None and not self.scheduler and isinstance(pool := self._pool_for(runs), LocalWorkers):
             pool.warm_up(pool.room - 1)
 
-    def _pool_for(self, layout: Layout | None) -> Pool:
-        if self._pool is None or self._pool[0] != layout:
+    def _pool_for(self, runs: Sequence[PlannedRun]) -> Pool:
+        layout, pool = self.layout(runs), self._pool
+        setup = Setup(self.workspace, self._device, plugin_files(), tuple({run.spec.model for run in runs}))
+        if layout is None:
+            if not isinstance(pool, Cluster):
+                pool = Cluster(str(self.scheduler), setup, self.store.workspace_id)
+        elif not layout.processes:
+            if not isinstance(pool, OwnProcess):
+                pool = OwnProcess(self.devices[0])
+        elif isinstance(pool, LocalWorkers) and pool.threads == layout.threads:
+            pool.room = layout.processes
+        else:
+            pool = LocalWorkers(setup, *layout)
+        if pool is not self._pool:
             self._close_pool()
-            setup = Setup(self.workspace, self._device, plugin_files())
-            if layout is None:
-                self._pool = layout, Cluster(str(self.scheduler), setup, self.store.workspace_id)
-            else:
-                self._pool = layout, LocalWorkers(setup, *layout) if layout.processes else OwnProcess(self.devices[0])
-        return self._pool[1]
+        self._pool = pool
+        return pool
 
     def _close_pool(self) -> None:
-        if self._pool:
-            (_, pool), self._pool = self._pool, None
+        pool, self._pool = self._pool, None
+        if pool:
             pool.close()
 
     @contextmanager

@@ -100,12 +100,10 @@ def require_transferable(source: Dataset, target: Dataset) -> None:
             )
     if source.rules.label_features != target.rules.label_features:
         raise UserError(f"Only one of {source.name} and {target.name} has past labels as features.")
-    trained, tested = _attack_events(source), _attack_events(target)
-    # Two networks may share a host's name and a moment by chance, but not most of their attacks.
-    if source.fingerprint == target.fingerprint or 2 * len(trained & tested) > min(len(trained), len(tested)):
+    if _share_traffic(source, target):
         raise UserError(
-            f"The source ({source.name}) and the target ({target.name}) hold the same attacks, so the test would be "
-            "on training data. Name two logs, or two periods, that do not overlap."
+            f"The source ({source.name}) and the target ({target.name}) share windows of the same traffic, so the test "
+            "would be on training data. Name two logs, or two periods, that do not overlap."
         )
 
 
@@ -113,7 +111,12 @@ def _with_cuts(dataset: Dataset, cuts: tuple[int, int, int]) -> Dataset:
     return replace(dataset, rules=replace(dataset.rules, cuts=cuts, near_attacks_only=False))
 
 
-def _attack_events(dataset: Dataset) -> set[tuple[int, str, str]]:
-    attacks, names = dataset.attacks, np.array(dataset.roster.names)
-    columns = dataset.clock[attacks.window], names[attacks.source], names[attacks.destination]
-    return set(zip(*(column.tolist() for column in columns), strict=True))
+def _share_traffic(first: Dataset, second: Dataset) -> bool:
+    """Two networks may be recorded at the same time, but most of their windows then differ in their events."""
+    _, *positions = np.intersect1d(first.clock, second.clock, return_indices=True)
+    here, there = (
+        np.array([dataset.windows[position].edge_features[:, 0].sum() for position in common.tolist()])
+        for dataset, common in zip((first, second), positions, strict=True)
+    )
+    busy = (here > 0) & (there > 0)
+    return bool(2 * np.count_nonzero(here[busy] == there[busy]) > np.count_nonzero(busy))

@@ -10,16 +10,18 @@ import signal
 import subprocess
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from benchmark.environment import confine_libraries
 from benchmark.jobs import ATTEMPTS, Outcome
+
+if TYPE_CHECKING:
+    from benchmark.execution import Executor
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -29,6 +31,9 @@ class Setup:
     workspace: Path
     device: str
     plugins: tuple[Path, ...]
+    models: tuple[str, ...]
+    """Loaded at the start, so that an edit during a long command does not reach its later runs."""
+    first_on_path: tuple[Path, ...] = ()
 
 
 class Worker:
@@ -45,7 +50,8 @@ class Worker:
                 raise InterruptedError("The worker has been stopped.")
             if self._process is None:
                 environment = os.environ | dict.fromkeys(THREAD_LIMITS, str(self._threads))
-                environment["PYTHONPATH"] = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)
+                folders = [*self._setup.first_on_path, *map(Path, sys.path)]
+                environment["PYTHONPATH"] = os.pathsep.join(str(folder.absolute()) for folder in folders)
                 command = [sys.executable, "-P", "-c", "from benchmark.worker import serve; serve()"]
                 self._process = subprocess.Popen(
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
@@ -96,22 +102,30 @@ def serve() -> None:
     setup, index = pickle.loads(inbox.get())
     confine_libraries(setup.workspace)
 
+    try:
+        executor = _make_executor(setup, index)
+        while True:
+            job = pickle.loads(inbox.get())
+            outcome = executor.perform(job, lambda step: _write(replies, (False, pickle.dumps(step))))
+            _write(replies, (True, pickle.dumps(outcome)))
+    except Exception as error:
+        _write(replies, (True, pickle.dumps(Outcome(error=f"A worker cannot take up runs: {error}", halts=True))))
+        threading.Event().wait()
+
+
+def _make_executor(setup: Setup, index: int) -> "Executor":
+    from benchmark.code_fingerprint import code_fingerprint
     from benchmark.devices import devices_for
     from benchmark.execution import Executor
+    from benchmark.identity import model_code
     from benchmark.plugins import load_plugin_files
 
-    executor = None
-    while True:
-        job = inbox.get()
-        try:
-            if executor is None:
-                load_plugin_files(setup.plugins)
-                devices = devices_for(setup.device)
-                executor = Executor(devices[index % len(devices)])
-            outcome = executor.perform(pickle.loads(job), lambda step: _write(replies, (False, pickle.dumps(step))))
-        except Exception as error:
-            outcome = Outcome(error=f"The worker cannot take up the run: {error}", traceback=traceback.format_exc())
-        _write(replies, (True, pickle.dumps(outcome)))
+    code_fingerprint(Executor.__module__)
+    load_plugin_files(setup.plugins)
+    for model in setup.models:
+        model_code(model)
+    devices = devices_for(setup.device)
+    return Executor(devices[index % len(devices)])
 
 
 def _read_until_owner_is_gone(requests: BinaryIO, inbox: "SimpleQueue[bytes]") -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from benchmark.plugins import MODELS
-from benchmark.studies.figures import mean
+from benchmark.studies.figures import Runs, mean
 from benchmark.studies.study import Entry, Findings, Result, Study, grouped
 from benchmark.study_records import EFFICIENCY_METRICS, Table
 
@@ -20,7 +20,7 @@ class Efficiency(Study):
 
     def findings(self, results: Sequence[Result]) -> Findings:
         models = grouped(results, lambda result: result.run.spec.variant)
-        rows = [[model, *(_shown(mean(runs, name)) for name in EFFICIENCY_METRICS)] for model, runs in models.items()]
+        rows = [[model, *(_shown(runs, name) for name in EFFICIENCY_METRICS)] for model, runs in models.items()]
         hardware = self.runner.identify([results[0].run.spec])[0].identity.parameters["hardware"]
         conclusion = []
         for metric, work in (("seconds_per_epoch", "An epoch"), ("inference_ms", "Inference")):
@@ -38,5 +38,7 @@ class Efficiency(Study):
         return Findings([table], conclusion, {"hardware": hardware})
 
 
-def _shown(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _shown(runs: Runs, metric: str) -> str:
+    if (value := mean(runs, metric)) is None:
+        return "failed" if runs[0].error else "n/a"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}"

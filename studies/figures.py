@@ -59,7 +59,7 @@ def highest(rows: Mapping[str, Runs]) -> list[str]:
             sentences.append(
                 f"Highest mean {heading}: {', '.join(best)}, {shown(means[best[0]])} (chance: {shown(chance)})."
             )
-    return sentences or ["No AP is defined: no finished run has an attack to find in its test split."]
+    return sentences
 
 
 def episodes(datasets: Iterable["Dataset"], split: "Split") -> int:
@@ -76,6 +76,8 @@ def thin_evidence(count: int, split: "Split") -> list[str]:
         return []
     has = f"{count or 'no'} attack episode{'s' * (count != 1)}, fewer than the five that a verdict needs"
     if split == "test":
-        return [f"The test split has {has}: these differences may be chance."]
+        return [
+            f"The test split has {has}: these differences may be chance." if count else "There is no attack to test on."
+        ]
     by_loss = "" if count else " With none, the validation score is minus the loss."
     return [f"The choice of the best rests on {has}: it may be chance.{by_loss}"]

@@ -31,14 +31,14 @@ class DelayedLabels(Study):
         rows = grouped(results, lambda result: (result.run.spec.variant, result.factors["label_delay"]))
         metrics = AP | {"edge_coverage": "edge coverage", "edge_covered_ap": "edge AP on covered"}
         last, conclusion = self._delays()[-1], []
-        late = "never" if last == "never" else f"{last} windows late"
+        late = "never arrive" if last == "never" else f"arrive {last} windows late"
         for model in dict.fromkeys(model for model, _ in rows):
             changes = [
-                f"{heading} from {shown(mean(rows[model, 0], metric))} to {shown(mean(rows[model, last], metric))}"
+                f"from {shown(mean(rows[model, 0], metric))} to {shown(mean(rows[model, last], metric))} in {heading}"
                 for metric, heading in AP.items()
                 if values(rows[model, 0], metric)
             ]
-            conclusion += [f"If labels arrive {late}, {model} goes in {' and in '.join(changes)}."] if changes else []
+            conclusion += [f"If labels {late}, {model} goes {' and '.join(changes)}."] if changes else []
         by_delay = grouped(results, lambda result: result.factors["label_delay"])
         at_once, at_last = (mean(by_delay[delay], "edge_coverage") for delay in (0, last))
         if at_once is not None and at_last is not None and at_last < at_once:

@@ -5,7 +5,8 @@ finds its place by what is there.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -40,27 +41,42 @@ class OptunaStorage:
             reason = str(error).replace(url, self.address).partition("\n")[0]
             raise UserError(f"Cannot open Optuna's storage at {self.address}: {reason}") from None
 
-    def study(self, name: str, afresh: bool) -> "optuna.Study":
+    def trials(self, name: str) -> list["optuna.trial.FrozenTrial"]:
+        """Empty for a study that does not exist yet."""
         import optuna
 
-        with self._lock:
-            if afresh and name in optuna.get_all_study_names(self._storage):
-                optuna.delete_study(study_name=name, storage=self._storage)
-            study = optuna.create_study(
-                storage=self._storage, study_name=name, direction="maximize", load_if_exists=True
-            )
+        with self._reaching():
+            try:
+                study = optuna.load_study(study_name=name, storage=self._storage)
+            except KeyError:
+                return []
             require_readable("studies", study.user_attrs.get("format", STUDY_FORMAT), STUDY_FORMAT)
-            study.set_user_attr("format", STUDY_FORMAT)
-        return study
+            return [trial for trial in study.get_trials(deepcopy=False) if "cell" in trial.user_attrs]
 
-    def add(self, study: "optuna.Study", trials: Sequence["optuna.trial.FrozenTrial"]) -> None:
+    def add(self, name: str, trials: Sequence["optuna.trial.FrozenTrial"]) -> None:
         """Add the trials whose attribute `cell` is new. Another command may have been there first."""
         import optuna
 
+        with self._lock, self._reaching():
+            known = {trial.user_attrs["cell"] for trial in self.trials(name)}
+            study = optuna.create_study(
+                storage=self._storage, study_name=name, direction="maximize", load_if_exists=True
+            )
+            study.set_user_attr("format", STUDY_FORMAT)
+            study.add_trials(trial for trial in trials if trial.user_attrs["cell"] not in known)
+
+    def forget(self, name: str) -> None:
+        import optuna
+
+        with self._lock, self._reaching(), suppress(KeyError):
+            optuna.delete_study(study_name=name, storage=self._storage)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        from optuna.exceptions import StorageInternalError
+
         try:
-            with self._lock:
-                known = {trial.user_attrs.get("cell") for trial in study.get_trials(deepcopy=False)}
-                study.add_trials(trial for trial in trials if trial.user_attrs["cell"] not in known)
-        except optuna.exceptions.StorageInternalError as error:
-            message = f"Optuna's storage at {self.address} cannot record: {error.__cause__}\nThe same command resumes."
-            raise UserError(message) from None
+            yield
+        except StorageInternalError as error:
+            reason = str(error.__cause__).partition("\n")[0]
+            raise UserError(f"Optuna's storage at {self.address} fails: {reason}\nThe same command resumes.") from None

@@ -119,8 +119,10 @@ class Sensitivity(Study):
 
         axes, default = self._axes(spec), self._default(spec)
         keys = (run.identity.key for run in self.runner.identify([run.spec for runs in cells.values() for run in runs]))
-        study = self._storage.study(f"{self.name_for(keys)}-{spec.model}", self.runner.force)
-        findings.details["optuna"].setdefault("studies", []).append(study.study_name)
+        study = f"{self.name_for(keys)}-{spec.model}"
+        if self.runner.force:
+            self._storage.forget(study)
+        findings.details["optuna"].setdefault("studies", []).append(study)
         distributions: dict[str, Any] = {
             name: optuna.distributions.CategoricalDistribution(axes[name]) for name in axes
         }

@@ -1,6 +1,7 @@
 """Give every model the same search on validation, and only then test the winners."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from benchmark.specs import RunSpec
 from benchmark.studies.figures import TEST_METRICS, episodes, highest, metric_table, shown, thin_evidence
 from benchmark.studies.optuna_storage import OptunaStorage, StorageSettings
 from benchmark.studies.study import Entry, Findings, Report, Result, Study, grouped
-from benchmark.study_records import Table
+from benchmark.study_records import Table, member_tag
 
 if TYPE_CHECKING:
     from optuna.trial import FrozenTrial
@@ -37,14 +38,14 @@ class Tune(Study):
     def entries(self) -> list[Entry]:
         """The winners on seeds that no trial used."""
         return [
-            Entry(replace(self._winner(model), seed=seed + 1, test=True), {"role": "winner"})
-            for model in self._searches
+            Entry(replace(winner, seed=seed + 1, test=True), {"role": "winner"})
+            for winner in map(self._winner, self._searches)
             for seed in (self.request.seeds if self.settings.test else ())
         ]
 
     def plan(self) -> list["PlannedRun"]:
         """Later trials and the winner depend on results to come, so the defaults stand in for them."""
-        self._open(afresh=False)
+        self._open()
         plan = []
         for model, search in self._searches.items():
             ended = [] if self.runner.force else self._trials(model)
@@ -63,7 +64,9 @@ class Tune(Study):
         out = self.settings.out
         if out and (out.is_dir() or not out.parent.is_dir() or out.suffix.lower() not in (".yaml", ".yml")):
             raise UserError(f"--out needs the name of a .yaml file in a folder that exists, not {out}.")
-        name = self._open(self.runner.force)
+        name = self._open()
+        for study in self._studies.values() if self.runner.force else ():
+            self._storage.forget(study)
         just_run = {}
         while batch := self._next_batch():
             for result in self.run_entries(name, batch):
@@ -75,8 +78,7 @@ class Tune(Study):
         self._write_config()
         winners = [Entry(replace(spec, tags={"tuned": name}), factors) for spec, factors in self.entries()]
         results = [
-            just_run.get((model, number))
-            or Result(_as_result(search.spec_of(trial), trial), {"role": "trial", "trial": number})
+            just_run.get((model, number)) or self._earlier(name, search.spec_of(trial), trial)
             for model, search in self._searches.items()
             for number, trial in enumerate(self._trials(model))
         ] + self.run_entries(name, winners)
@@ -98,7 +100,7 @@ class Tune(Study):
         details = {
             "config": str(self._config),
             "best": {model: dict(self._winner(model).settings) for model in self._searches},
-            "optuna": {"storage": self._storage.address, "studies": [s.study_name for s in self._studies.values()]},
+            "optuna": {"storage": self._storage.address, "studies": list(self._studies.values())},
         }
         return Findings(tables, conclusion, details)
 
@@ -109,7 +111,7 @@ class Tune(Study):
         firsts = [spec for spec in self.request.runs() if spec.seed == self.request.seeds[0]]
         return {spec.model: Search(spec, self.settings.batch) for spec in firsts}
 
-    def _open(self, afresh: bool) -> str:
+    def _open(self) -> str:
         """Returns the study's name. The budget is no part of it, so a larger one carries the same search on."""
         bases = self.runner.identify([search.base for search in self._searches.values()])
         parts = {
@@ -117,15 +119,11 @@ class Tune(Study):
             for (model, search), base in zip(self._searches.items(), bases, strict=True)
         }
         self._storage = OptunaStorage(self.runner.store, self.settings.storage)
-        self._studies = {
-            model: self._storage.study(f"tune-{parts[model][:8]}-{model}", afresh)
-            for model, search in self._searches.items()
-            if search.space
-        }
+        self._studies = {model: f"tune-{parts[model][:8]}-{model}" for model, s in self._searches.items() if s.space}
         return self.name_for(parts.values())
 
     def _trials(self, model: str) -> list["FrozenTrial"]:
-        return self._studies[model].trials[: self.settings.trials] if model in self._studies else []
+        return self._storage.trials(self._studies[model])[: self.settings.trials] if model in self._studies else []
 
     def _next_batch(self) -> list[Entry]:
         return [
@@ -133,6 +131,17 @@ class Tune(Study):
             for model, search in self._searches.items()
             for number, spec in search.next_batch(self._trials(model), self.settings.trials).items()
         ]
+
+    def _earlier(self, name: str, spec: RunSpec, trial: "FrozenTrial") -> Result:
+        """A trial of an earlier command, which may have tuned other models beside it and so had another name."""
+        from mlflow.exceptions import MlflowException
+
+        result = Result(_as_result(spec, trial), {"role": "trial", "trial": trial.user_attrs["cell"]})
+        ((tag, value),) = member_tag(name, result.factors).items()
+        # Optuna still has the trial if its run has been deleted.
+        with suppress(MlflowException):
+            self.runner.store.client.set_tag(str(result.run.run_id), tag, value)
+        return result
 
     def _curve(self, run: "RunResult") -> list[float]:
         points = self.runner.store.client.get_metric_history(str(run.run_id), "epoch/val_score")
