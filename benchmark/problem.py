@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 CPU = torch.device("cpu")
 SCALER_WINDOWS = 128
-CACHE_SHARE_OF_MEMORY = 0.1
+CACHE_SHARE_OF_MEMORY = 0.2
 LARGEST_KEPT_PAST = 4 << 20
 
 
@@ -205,9 +205,9 @@ def _read_only(view: Ints) -> Ints:
 
 
 def _bytes_held(value: Any) -> int:
-    """An estimate, which allows for the indexes that models derive and keep beside a snapshot."""
+    """An estimate, which allows for the features and indexes that models derive and keep beside a snapshot."""
     if isinstance(value, Past):
         return sum(map(_bytes_held, value.snapshots))
     if isinstance(value, Snapshot):
-        return value.x.nbytes + value.e.nbytes + 6 * value.source.nbytes + 8 * len(value.roster) + 4096
+        return 5 * value.x.nbytes + 2 * value.e.nbytes + 10 * value.source.nbytes + 8 * len(value.roster) + 4096
     return int(value.nbytes) + 256
