@@ -1,7 +1,7 @@
 """After Pareja et al., EvolveGCN: Evolving Graph Convolutional Networks for Dynamic Graphs, AAAI 2020."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field, field_validator
@@ -48,6 +48,17 @@ class MatrixGRU(nn.Module):
         return torch.lerp(state, torch.addmm(candidate, reset * state, self.candidate_on_state.T).tanh(), update)
 
 
+class LazyStates(NamedTuple):
+    """A layer's output on one snapshot, formed only for the rows that are read. With no weight it is `summed`."""
+
+    summed: Tensor
+    weight: Tensor | None = None
+
+    def of(self, rows: Tensor | None = None) -> Tensor:
+        summed = self.summed if rows is None else self.summed.index_select(0, rows)
+        return summed if self.weight is None else leaky_relu(linear(summed, self.weight), SLOPE, inplace=True)
+
+
 class EvolvingLayer(nn.Module):
     def __init__(self, inputs: int, outputs: int, reads_nodes: bool) -> None:
         super().__init__()
@@ -55,20 +66,22 @@ class EvolvingLayer(nn.Module):
         self.scorer = _uniform(inputs) if reads_nodes else None
         self.gru = MatrixGRU(inputs, outputs)
 
-    def forward(self, snapshots: Sequence[Snapshot], states: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, snapshots: Sequence[Snapshot], inputs: Sequence[LazyStates]) -> list[Tensor]:
         """The layer's weights at each snapshot. They start afresh for every sample."""
         weights: list[Tensor] = [self.first_weight]
         direction = None if self.scorer is None else self.scorer / self.scorer.norm()
-        for step, snapshot in enumerate(snapshots):
-            x = weights[-1] if direction is None else self._top(states[step], len(snapshot.nodes), direction)
-            weights.append(self.gru(x, weights[-1]))
+        for snapshot, states in zip(snapshots, inputs, strict=True):
+            x = weights[-1] if direction is None else self._top(states, len(snapshot.nodes), direction)
+            weights.append(self.gru.forward(x, weights[-1]))
         return weights[1:]
 
-    def _top(self, h: Tensor, active: int, direction: Tensor) -> Tensor:
+    def _top(self, states: LazyStates, active: int, direction: Tensor) -> Tensor:
         """The k best active rows, scaled by the tanh of their score. Zeros make up for too few."""
-        k = len(self.first_weight)
-        best = h.index_select(0, (h.detach()[:active] @ direction.detach()).topk(min(k, active)).indices)
-        summary = best * (best @ direction).tanh()[:, None]
+        k = self.first_weight.shape[0]
+        with torch.no_grad():
+            rows = states.of()[:active].mv(direction).topk(min(k, active)).indices
+        best = states.of(rows)
+        summary = best * best.mv(direction).tanh().unsqueeze(1)
         return summary if active >= k else pad(summary, (0, 0, 0, k - active))
 
 
@@ -86,11 +99,13 @@ class EvolveGCN(NeuralModel):
         )
 
     def node_states(self, history: History, encoded: Tensor) -> Tensor:
-        snapshots, states = history.snapshots, [snapshot.x_with_edges for snapshot in history.snapshots]
-        for layer in self.layers:
-            steps = list(zip(snapshots[-len(states) :], states, layer(snapshots, states)[-len(states) :], strict=True))
-            # Only the next layer of variant H reads the states of earlier snapshots.
-            if self.settings.variant == "O" or layer is self.layers[-1]:
-                steps = steps[-1:]
-            states = [leaky_relu(linear(gcn_sum(each, h), weight), SLOPE) for each, h, weight in steps]
-        return history.from_last(states[-1])
+        snapshots = history.snapshots
+        states = [LazyStates(snapshot.x_with_edges) for snapshot in snapshots]
+        for depth, layer in enumerate(self.layers, 1):
+            weights = layer(snapshots, states)
+            # Only a further layer of variant H reads the states of earlier snapshots.
+            all_steps = self.settings.variant == "H" and depth < len(self.layers)
+            for step in range(len(snapshots)) if all_steps else [-1]:
+                summed = snapshots[step].gcn_inputs if depth == 1 else gcn_sum(snapshots[step], states[step].of())
+                states[step] = LazyStates(summed, weights[step])
+        return history.from_last(states[-1].of())

@@ -23,7 +23,7 @@ from benchmark.models.snapshot import Snapshot
 
 CANDIDATES_AT_ONCE = 100_000
 CANDIDATES_WORTH_SHARING = 4096
-EDGES_AT_ONCE = 50_000
+EDGES_AT_ONCE = 120_000
 
 
 class NeuralSettings(ModelSettings):
@@ -105,7 +105,10 @@ class NeuralModel(Model, nn.Module):
         h, row_of = states
         edges = row_of.index_select(0, candidates.source), row_of.index_select(0, candidates.destination)
         columns = *edges, candidates.relation
-        if len(candidates) < CANDIDATES_WORTH_SHARING or len(h) > 0.9 * len(row_of):
+        # Sharing pays when there are idle nodes, and several candidates from a row to those of one kind.
+        if len(candidates) < max(CANDIDATES_WORTH_SHARING, len(h) * len(self.schema.kinds)) or len(h) > 0.9 * len(
+            row_of
+        ):
             return self.edge_head.forward(h, *columns)
         chosen, group = distinct_candidates(self.schema, len(h), *columns)
         return self.edge_head.forward(h, *(column.index_select(0, chosen) for column in columns)).index_select(0, group)

@@ -10,11 +10,16 @@ from torch.nn import functional
 
 from benchmark.models.blocks import cpu
 
+WIDE = 2048
+"""Weights from which oneDNN repays the code that it prepares for each new shape."""
+# Not a power of two, whose rows would all fall in the same sets of the cache.
+OUTER_ROWS = 4080
+
 
 def linear(x: Tensor | Sequence[Tensor], weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """`x @ weight.T + bias`, and then a ReLU if asked. `x` is [rows, inputs], or such parts to be read side by side."""
     parts = (x,) if isinstance(x, Tensor) else x
-    if _suits_onednn(parts[0], weight):
+    if _is_heavy(parts[0], weight):
         return _Linear.apply(weight, bias, relu, *parts)  # type: ignore[no-any-return]
     out = functional.linear(_joined(parts), weight, bias)
     return out.relu() if relu else out
@@ -22,7 +27,7 @@ def linear(x: Tensor | Sequence[Tensor], weight: Tensor, bias: Tensor | None = N
 
 def tanh(x: Tensor) -> Tensor:
     """torch's tanh is ten times slower than its sigmoid on some CPUs."""
-    return (2 * x).sigmoid_().mul(2).sub_(1) if cpu.is_large(x) else x.tanh()
+    return (2 * x).sigmoid_().mul(2).sub_(1) if cpu.is_large(x, x.numel()) else x.tanh()
 
 
 class Linear(nn.Linear):
@@ -48,7 +53,7 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.p:
             return x
-        if cpu.is_large(x):
+        if cpu.is_large(x, x.numel() // 16):
             return _Dropout.apply(x, int(torch.randint(2**62, ())), self.p)  # type: ignore[no-any-return]
         return super().forward(x)
 
@@ -73,6 +78,9 @@ class LastOfGRU(nn.Module):
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
     """`linear` without gradients. oneDNN multiplies up to twice as fast as torch's BLAS."""
+    if weight.numel() < WIDE:
+        out = functional.linear(x, weight, bias)
+        return out.relu_() if relu else out
     activation = "relu" if relu else "none"
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], "")  # type: ignore[no-any-return]
 
@@ -81,18 +89,21 @@ def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right` without gradients. oneDNN wants its left side in rows, so the narrower side is turned."""
     if left.shape[1] > right.shape[1]:
         return outer_sum(right, left).T
-    turned = left.new_empty(left.shape[1], len(left))
-    cpu.run("transpose", left, turned)
-    return product(turned, right.contiguous().T)
+    # Whole tiles have one shape, whatever the number of rows.
+    whole = len(left) - len(left) % OUTER_ROWS
+    total, turned = left[whole:].T @ right[whole:], left.new_empty(left.shape[1], OUTER_ROWS)
+    for first in range(0, whole, OUTER_ROWS):
+        cpu.run("transpose", left[first : first + OUTER_ROWS], turned)
+        total += product(turned, right[first : first + OUTER_ROWS].contiguous().T)
+    return total
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(tuple(parts), 1)
 
 
-def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    """It prepares code for each new shape, which wide weights repay sooner."""
-    return cpu.is_large(x, x.shape[0] * max(weight.numel() // 2048, 1)) and weight.shape[0] > 1
+def _is_heavy(x: Tensor, weight: Tensor) -> bool:
+    return cpu.is_large(x, x.shape[0] * max(weight.numel() // WIDE, 1)) and weight.shape[0] > 1
 
 
 class _Linear(Function):

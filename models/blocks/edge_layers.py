@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.autograd import Function
 
 from benchmark.models.blocks import cpu
-from benchmark.models.blocks.dense import outer_sum, product
+from benchmark.models.blocks.dense import OUTER_ROWS, outer_sum, product
 from benchmark.models.blocks.edges import PARTS, Edges
 
-TILE = 8192
+TILE = 2 * OUTER_ROWS
 """Edges whose inputs are in the cache at once."""
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.autograd import Function
+from torch.nn.functional import embedding_bag
 
 from benchmark.models.blocks import cpu
 
@@ -106,7 +107,7 @@ class Edges:
             return _Sum.apply(self, values, weights)  # type: ignore[no-any-return]
         weights = torch.ones(len(self.destination.rows)) if weights is None else weights
         sums: Tensor = _Sum.apply(self, values.reshape(len(values), 1, values.shape[1:].numel()), weights[:, None])
-        return sums.view(len(sums), *values.shape[1:])
+        return sums.reshape(len(sums), *values.shape[1:])
 
     def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
         """[m, heads] from queries [destinations, heads, k] and keys [sources, heads or 1, k]."""
@@ -130,6 +131,14 @@ class Edges:
 
 
 def _weighted_sum(edges: Edges, values: Tensor, weights: Tensor, heads: int) -> Tensor:
+    if weights.shape[1] == 1 and values.shape[2] >= 16:
+        # With one weight for each edge this is a bag of embeddings, for which torch fetches rows ahead of time.
+        offsets, order, _ = edges.destination.groups
+        rows = order if isinstance(edges.source, _Own) else edges.source.rows.index_select(0, order).int()
+        table, scales = values.detach()[:, 0].contiguous(), weights.detach()[:, 0].index_select(0, order)
+        sums = embedding_bag(rows, table, offsets[:-1], mode="sum", per_sample_weights=scales, include_last_offset=True)
+        # Detached, it is no view, so the caller may change it in place.
+        return sums.unsqueeze(1).detach()
     out = values.new_empty(edges.destination.size, heads, values.shape[2])
     cpu.run("weighted_sum", *edges.destination.groups, edges.source.rows, values, weights, out)
     return out

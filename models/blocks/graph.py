@@ -60,6 +60,11 @@ class Graph:
         source, destination = self.looped.source, self.looped.destination
         return (source.gather(source.degree) * destination.gather(destination.degree)).rsqrt()
 
+    @cached_property
+    def gcn_inputs(self) -> Tensor:
+        """The normalised adjacency matrix times `x_with_edges`: all of a first GCN layer but its weights."""
+        return self.looped.sum(self.x_with_edges, self.gcn_weights)
+
 
 def side_by_side(graphs: Sequence[Graph]) -> Graph:
     """One graph with the rows of all, so that a layer runs once and not once for each."""

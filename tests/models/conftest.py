@@ -1,7 +1,7 @@
 import pytest
 
 from benchmark.models import neural
-from benchmark.models.blocks import cpu, edge_layers
+from benchmark.models.blocks import cpu, dense, edge_layers
 
 
 @pytest.fixture(params=["torch", "kernels"])
@@ -10,6 +10,8 @@ def form(request, monkeypatch):
     if request.param == "kernels":
         monkeypatch.setattr(cpu, "LARGE", 1)
         monkeypatch.setattr(edge_layers, "TILE", 100)
+        monkeypatch.setattr(dense, "OUTER_ROWS", 48)
+        monkeypatch.setattr(dense, "WIDE", 256)
         monkeypatch.setattr(neural, "EDGES_AT_ONCE", 0)
         monkeypatch.setattr(neural, "CANDIDATES_WORTH_SHARING", 0)
     return request.param

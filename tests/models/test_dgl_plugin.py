@@ -42,3 +42,9 @@ def test_shared_rows_give_what_all_nodes_would(shape, target):
     assert_close(scores.hosts, model.host_head(h[:30]).squeeze(1))
     assert_close(scores.edges, model.edge_head(h, candidates.source, candidates.destination, candidates.relation))
     assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_a_node_type_without_states_gets_zeros():
+    snapshot = problem().past(20, 1).snapshots[0]
+    rows = snapshot.rows_from({"service": torch.ones(3, 2)})
+    assert rows[snapshot.row_of, 0].tolist() == [0] * 12 + [1] * 3

@@ -28,7 +28,7 @@ def with_score(total):
 OPERATIONS = {
     "sum": ([(N, 5)], lambda edges, x: edges.sum(x), dgl.ops.copy_u_sum),
     "sum of edge values": ([(M, 5)], lambda edges, x: edges.destination.sum(x), dgl.ops.copy_e_sum),
-    "weighted sum": ([(N, 5), (M,)], Edges.sum, lambda g, x, w: dgl.ops.u_mul_e_sum(g, x, w[:, None])),
+    "weighted sum": ([(N, 20), (M,)], Edges.sum, lambda g, x, w: dgl.ops.u_mul_e_sum(g, x, w[:, None])),
     "sum by head": ([(N, 3, 5), (M, 3)], Edges.sum, lambda g, x, w: dgl.ops.u_mul_e_sum(g, x, w[..., None])),
     "shared by heads": ([(N, 1, 5), (M, 3)], Edges.sum, lambda g, x, w: dgl.ops.u_mul_e_sum(g, x, w[..., None])),
     "dots": ([(N, 3, 5), (N, 3, 5)], Edges.dots, lambda g, q, k: dgl.ops.u_dot_v(g, k, q).squeeze(2)),

@@ -11,6 +11,7 @@ from tests.reference import REFERENCES
 CASES = {
     "more active nodes than k": (("hosts", 40, 60), 20),
     "mostly idle nodes of several kinds": (("behaviors", 30, 4), 20),
+    "idle hosts that share candidates": (("hosts", 40, 2), 20),
     "an empty last snapshot": (("services", 12, 20), 4),
     "no history at all": (("services", 12, 20), 0),
 }

@@ -81,6 +81,6 @@ class Reference(nn.Module):
         weights = {"node": self.settings.node_weight, "edge": self.settings.edge_weight}
         return sum(
             weight * binary_cross_entropy_with_logits(logits, truth)
-            for (task, weight), logits, truth in zip(weights.items(), scores, labels, strict=True)
+            for (task, weight), logits, truth in zip(weights.items(), scores, (labels.hosts, labels.edges), strict=True)
             if task in tasks and len(truth)
         )
