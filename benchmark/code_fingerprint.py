@@ -53,17 +53,18 @@ def _code_of(name: str) -> _Code:
     module = sys.modules.get(name)
     # A reload replaces the module's spec, and a plugin file, which has none, gets a new module.
     version = module and (module.__spec__ or module)
-    if name in _as_loaded and _as_loaded[name][0] is version:
-        return _as_loaded[name][1]
+    known_version, code = _as_loaded.get(name, (None, None))
+    if code and version and known_version is version:
+        return code
     file = getattr(module, "__file__", None)
     path = Path(file) if file else _file_of(name)
     if path is None:
         raise ValueError(f"The code of {name} has no file, so its runs could not be told apart.")
     text = importlib.util.decode_source(path.read_bytes())
-    imports = _imports(text, name if path.name == "__init__.py" else name.rpartition(".")[0])
-    code = _Code(path, digest(text), tuple(each for each in imports if _is_followed(each, name)))
-    if version:
-        _as_loaded[name] = version, code
+    if code is None or (code.path, code.digest) != (path, digest(text)):
+        imports = _imports(text, name if path.name == "__init__.py" else name.rpartition(".")[0])
+        code = _Code(path, digest(text), tuple(each for each in imports if _is_followed(each, name)))
+    _as_loaded[name] = version, code
     return code
 
 
