@@ -27,7 +27,9 @@ class Entries(NamedTuple):
 class Ledger:
     """Each item's windows lie side by side, with a running total: 8 bytes an entry."""
 
-    def __init__(self, items: int, clock: Ints, half_lives: Iterable[float], read: Callable[[], Iterable[Entries]]):
+    def __init__(
+        self, items: int, clock: Ints, half_lives: Iterable[float], read: Callable[[], Iterable[Entries]]
+    ) -> None:
         """`read` is called twice, so that the entries never have to be in memory at once."""
         self._clock, self._half_lives = clock, np.array(list(half_lives), np.float64)
         sizes = np.zeros(items, np.int64)

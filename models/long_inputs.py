@@ -19,11 +19,13 @@ LAGS = ("last", "before_last", "mean")
 MOST_RECALLED_ATTACKS = 4096
 
 NETWORK_COLUMNS = (*ATTACKS, *TRAFFIC, "day_sine", "day_cosine")
+NODE_MEMORY_COLUMNS = tuple(
+    f"{role}_{name}" for names in (ATTACKS, TRAFFIC, NEW_PEERS) for role in ROLES for name in names
+)
 
 
 def node_columns(schema: Schema) -> tuple[str, ...]:
-    memory = (f"{role}_{name}" for names in (ATTACKS, TRAFFIC, NEW_PEERS) for role in ROLES for name in names)
-    return (*memory, *(f"{lag}:{name}" for lag in LAGS for name in node_inputs(schema)))
+    return (*NODE_MEMORY_COLUMNS, *(f"{lag}:{name}" for lag in LAGS for name in node_inputs(schema)))
 
 
 def pair_columns(schema: Schema) -> tuple[str, ...]:
@@ -44,12 +46,16 @@ def network_table(past: Past) -> Tensor:
     return torch.cat([memory, memory.new_tensor([math.sin(angle), math.cos(angle)])])
 
 
+def node_memory(past: Past) -> Tensor:
+    """[nodes, NODE_MEMORY_COLUMNS]"""
+    return torch.cat([part.log1p_().flatten(1) for part in (*past.memory.nodes(), past.memory.new_peers())], 1)
+
+
 def node_table(past: Past) -> Tensor:
     """[nodes, node_columns]"""
     history = History.of(past)
-    lags = _lags(history.align(torch.cat([snapshot.x for snapshot in past.snapshots])))
-    memory = (part.log1p_().flatten(1) for part in (*past.memory.nodes(), past.memory.new_peers()))
-    return torch.cat([*memory, lags.index_select(0, history.row_of)], 1)
+    recent = lags(history.align(torch.cat([snapshot.x for snapshot in past.snapshots])))
+    return torch.cat([node_memory(past), recent.index_select(0, history.row_of)], 1)
 
 
 def pair_table(past: Past, source: Tensor, destination: Tensor) -> Pairs:
@@ -57,9 +63,9 @@ def pair_table(past: Past, source: Tensor, destination: Tensor) -> Pairs:
     rows = has_row.nonzero().squeeze(1)
     source, destination = source.index_select(0, rows), destination.index_select(0, rows)
     keys = destination * len(past.roster) + source
-    lags = _lags(torch.stack([_edge_features(snapshot, keys) for snapshot in past.snapshots]))
+    recent = lags(torch.stack([_edge_features(snapshot, keys) for snapshot in past.snapshots]))
     memory = (part.log1p_() for part in past.memory.pairs(source, destination))
-    values = torch.cat([*memory, lags, (source == destination)[:, None]], 1)
+    values = torch.cat([*memory, recent, (source == destination)[:, None]], 1)
     return Pairs(torch.nn.functional.pad(values, (0, 0, 1, 0)), has_row.cumsum(0) * has_row)
 
 
@@ -77,7 +83,7 @@ def live_pairs(past: Past, *, attacked: bool = True) -> tuple[Tensor, Tensor]:
     return keys // len(roster), keys % len(roster)
 
 
-def _lags(sequence: Tensor) -> Tensor:
+def lags(sequence: Tensor) -> Tensor:
     """[L, rows, width] -> [rows, len(LAGS) * width]"""
     before_last = sequence[-2] if len(sequence) > 1 else torch.zeros_like(sequence[-1])
     return torch.cat([sequence[-1], before_last, sequence.mean(0)], 1)

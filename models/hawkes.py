@@ -1,0 +1,179 @@
+"""A self-exciting intensity over the whole past. docs/long-memory.md has the equations."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.utils import parameters_to_vector
+
+from benchmark.datasets.rules import Task
+from benchmark.datasets.schema import Schema
+from benchmark.models.hawkes_inputs import CAMPAIGN_WIDTH, EVENTS, SCALES, Inputs, Reader
+from benchmark.models.hawkes_layers import Gates, Kernels, Messages
+from benchmark.models.history import History
+from benchmark.models.long_inputs import LAGS, NODE_MEMORY_COLUMNS, lags, pair_columns
+from benchmark.models.memory import ATTACKS
+from benchmark.models.model import Between, SearchSpace
+from benchmark.models.neural import NeuralModel, NeuralSettings
+from benchmark.models.past import Candidates, Labels, Past, Scores
+from benchmark.models.snapshot import node_inputs
+
+WHO = {"unprovoked": 0.05, "carries_on": 0.5, "pivots": 0.1}
+HOST = {"attacks": 0.5, "anywhere": 0.1, "popular": 0.1, "victim": 0.1, "again": 0.1}
+WHERE = {"anywhere": 0.2, "popular": 0.2, "victim": 0.2, "usual": 0.2, "own_victim": 0.2, "again": 0.2}
+"""The terms of the intensity, each with its weight before training."""
+
+LEAST_INTENSITY = 1e-20
+
+
+class HawkesSettings(NeuralSettings):
+    hidden: int = Field(16, ge=1, le=4096, description="d, the size of a node's and a pair's state")
+    dropout: float = Field(0.0, ge=0, lt=1, description="the share of each node state that training drops")
+    learning_rate: float = Field(1e-2, gt=0, description="AdamW's rate")
+    penalty: float = Field(0.02, ge=0, description="the weight in each window's loss of the layers' squared weights")
+    averaging: int = Field(500, ge=1, description="about how many steps' weights are averaged for scoring")
+    excitation: bool = Field(True, description="whether earlier attacks add terms to the intensity")
+    long_attacks: bool = Field(True, description="whether attacks are remembered at half-lives above two windows")
+    long_traffic: bool = Field(True, description="whether usual traffic, novelty and surprise are remembered")
+    campaign: bool = Field(True, description="whether one factor for the whole network scales every intensity")
+    time_of_day: bool = Field(True, description="whether that factor knows the time of day")
+    graph: bool = Field(True, description="whether neighbours exchange messages, and pairs add to their hosts")
+    sampling_correction: bool = Field(True, description="whether the loss allows for the sampling of negatives")
+
+
+ABLATIONS = {
+    f"no-{name.replace('_', '-')}": {name: False}
+    for name, field in HawkesSettings.model_fields.items()
+    if field.annotation is bool
+}
+
+
+class Hawkes(NeuralModel):
+    """A self-exciting intensity over each host's and pair's whole past, gated by a light graph encoder."""
+
+    Settings = HawkesSettings
+    search_space: ClassVar[SearchSpace] = {
+        "hidden": (8, 16, 32),
+        "dropout": Between(0.0, 0.3),
+        "learning_rate": Between(1e-3, 2e-2, log=True),
+        "penalty": Between(1e-3, 0.3, log=True),
+    }
+
+    def __init__(self, schema: Schema, settings: HawkesSettings) -> None:
+        super().__init__(schema, settings)
+        hidden = settings.hidden
+        del self.host_head, self.edge_head
+        self.reader = Reader(schema, settings.long_attacks, settings.long_traffic, settings.time_of_day)
+        self.recent = nn.Linear(len(LAGS) * len(node_inputs(schema)), hidden)
+        self.remembered = nn.Linear(len(NODE_MEMORY_COLUMNS), hidden, bias=False)
+        self.pair = nn.Linear(len(pair_columns(schema)), hidden)
+        self.messages = Messages(hidden) if settings.graph else None
+        self.as_source, self.as_destination = (nn.Linear(hidden, hidden, bias=False) for _ in range(2))
+        self.kernels = Kernels()
+        self.campaign = Gates(CAMPAIGN_WIDTH + hidden, [1.0] * (len(WHO) + 1)) if settings.campaign else None
+        self.node_gates = Gates(hidden, [*WHO.values(), *HOST.values(), 0.5, 0.5])
+        self.pair_gates = Gates(hidden, WHERE.values())
+        self.average: Tensor
+        self.steps: Tensor
+        self.register_buffer("average", parameters_to_vector(self.parameters()).detach())
+        self.register_buffer("steps", torch.zeros(()))
+
+    def node_states(self, history: History, encoded: Tensor) -> Tensor:
+        states: Tensor = self.recent(lags(encoded))
+        return states
+
+    def forward(self, past: Past, candidates: Candidates) -> Scores:
+        inputs, history = self.reader.read(past), History.of(past)
+        values, row_of = self.reader.pairs(past, candidates.source, candidates.destination)
+        # The live pairs are scored with the candidates, and come first.
+        live, table = len(inputs.pairs), torch.cat([inputs.pairs, values])
+        row_of = torch.cat([torch.arange(live, device=row_of.device), row_of + live])
+        source, destination = torch.cat([inputs.live, torch.stack([candidates.source, candidates.destination])], 1)
+
+        recent = self.node_states(history, history.align(torch.cat([each.x for each in past.snapshots])))
+        h, p = (recent.index_select(0, history.row_of) + self.remembered(inputs.nodes)).relu_(), self.pair(table)
+        if self.messages:
+            h = self.messages(h, p[:live].relu(), inputs)
+        h = self.dropout(h)
+
+        # Is a campaign active now, and who carries it out?
+        kernels = self.kernels() * self.settings.excitation
+        sums = (
+            inputs.nodes[:, : 2 * len(ATTACKS)].view(len(h), 2, -1)[:, :, :SCALES].permute(2, 1, 0).contiguous().expm1()
+        )
+        (carries_on, _), (_, pivots), (_, again), (_, as_victim), (as_source, _) = torch.tensordot(kernels.T, sums, 1)
+        campaign = self._campaign(inputs, h)
+        who, host, from_pairs = self.node_gates(h).split([len(WHO), len(HOST), 2])
+        uniform = torch.full_like(again, 1 / len(h))
+        attacks = campaign[:-1] @ (who * torch.stack([uniform, carries_on, pivots]))
+
+        # Where will it go?
+        attraction = torch.stack(
+            [uniform, inputs.usual[:, 0], as_victim / (inputs.network_attacks @ kernels[:, 3] + 1)]
+        )
+        of_pair = table[:, :SCALES].expm1() @ kernels
+        own = torch.stack([table[:, EVENTS].expm1(), of_pair[:, 4], of_pair[:, 2] * campaign[-1]]).index_select(
+            1, row_of
+        )
+        shares = torch.stack([attacks, attacks * inputs.usual[:, 1], attacks / (as_source + 1)]).index_select(1, source)
+        where = torch.cat([attraction.index_select(1, destination) * shares[0], own[:2] * shares[1:], own[2:]])
+        z = (
+            p.index_select(0, row_of)
+            .add_(_at(self.as_source, h, source))
+            .add_(_at(self.as_destination, h, destination))
+        )
+        pairs = (self.pair_gates(z.relu_()) * where).sum(0)
+
+        expected = attacks[: past.roster.hosts].sum() * attraction
+        hosts = (host * torch.cat([attacks[None], expected, again[None] * campaign[-1]])).sum(0)
+        if self.messages:
+            hosts = hosts + (
+                from_pairs * torch.zeros_like(from_pairs).scatter_add(1, inputs.live, pairs[:live].expand(2, -1))
+            ).sum(0)
+        return Scores(*((each + LEAST_INTENSITY).log() for each in (hosts[: past.roster.hosts], pairs[live:])))
+
+    def loss(self, scores: Scores, labels: Labels, tasks: Sequence[Task]) -> Tensor:
+        """The negative log-likelihood. Sums, not means, so that each attack counts alike in any window."""
+        if self.training:
+            self._update_average()
+        # Keeping one negative in w multiplies the odds of an attack among the kept candidates by w.
+        offset = math.log(labels.negative_weight) if self.settings.sampling_correction else 0.0
+        of_task = {"node": (scores.hosts, labels.hosts), "edge": (scores.edges + offset, labels.edges)}
+        terms = [
+            binary_cross_entropy_with_logits(*of_task[task], reduction="sum") * self._task_weights[task]
+            for task in tasks
+        ]
+        weights = torch.cat([layer.weight.flatten() for layer in self.modules() if isinstance(layer, nn.Linear)])
+        return sum(terms, self.settings.penalty / 2 * weights.dot(weights))
+
+    def score_many(self, samples: Iterable[tuple[Past, Candidates]]) -> Iterator[Scores]:
+        parameters = dict(self.named_parameters())
+        parts = self.average.split([each.numel() for each in parameters.values()])
+        averaged = {name: part.view_as(each) for (name, each), part in zip(parameters.items(), parts, strict=True)}
+        for sample in samples:
+            with self._evaluating():
+                scores = functional_call(self, averaged, sample, tie_weights=False)
+            yield scores
+
+    def _campaign(self, inputs: Inputs, h: Tensor) -> Tensor:
+        """A factor for each term of `WHO`, and one for repeats."""
+        if not self.campaign:
+            return h.new_ones(len(WHO) + 1)
+        loudest = torch.cat([h.index_select(0, inputs.involved), torch.zeros_like(h[:1])]).amax(0)
+        return self.campaign.forward(torch.cat([inputs.campaign, loudest])[None]).squeeze(1)
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        self.steps += 1
+        share = (4 / (self.steps + 3)).clamp(min=1 / self.settings.averaging)
+        self.average.lerp_(parameters_to_vector(self.parameters()), share)
+
+
+def _at(layer: nn.Linear, h: Tensor, nodes: Tensor) -> Tensor:
+    """The layer's output at these nodes, computed on the fewer rows."""
+    return layer.forward(h.index_select(0, nodes)) if len(nodes) < len(h) else layer.forward(h).index_select(0, nodes)
