@@ -68,10 +68,8 @@ def find_header(file: LogFile, expected: Iterable[str]) -> Header:
 
 def read_rows(header: Header, columns: Mapping[str, int], skipped: Counter[str]) -> Iterator[Rows]:
     """The columns at the given positions, under the given names. Blank and repeated header rows count as skipped."""
-    for block in prefetched(record_blocks(header)):
-        rows = parse_block(header, block, columns, skipped)
-        if len(rows):
-            yield rows
+    batches = (parse_block(header, block, columns, skipped) for block in prefetched(record_blocks(header)))
+    return filter(len, prefetched(batches, ahead=1))
 
 
 def record_blocks(header: Header) -> Iterator[Block]:
