@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -25,7 +25,8 @@ HEAD_BYTES = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNFINISHED_DOWNLOADS = (".part", ".crdownload")
 _gunzipped: Callable[[IO[bytes]], IO[bytes]] = igzip.open
-_DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
+# python-isal's stubs describe its error as an instance.
+_DAMAGE: tuple[Any, ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
