@@ -7,7 +7,7 @@ import numpy as np
 from benchmark.datasets.encoding import FRACTION_STEPS, Encoder
 from benchmark.datasets.grouping import Column, count_distinct, group, sort_order
 from benchmark.datasets.schema import Floats, Ints
-from benchmark.datasets.tally import Tally
+from benchmark.datasets.tally import ROWS_AT_ONCE, Tally
 from benchmark.datasets.window import Attacks, Window
 
 
@@ -34,17 +34,13 @@ class Tabulator:
         ]
 
     def tables(self, tally: Tally) -> Tables:
-        layout, keys = self.layout, tally.keys
-        window = np.searchsorted(self.clock, keys["window"])
-        source, destination, relation = self.numbering.edges(
-            keys["source"], keys["destination"], keys["relation"], layout.owned
+        layout = self.layout
+        tally, steps = self._folded(tally) if layout.transitions and layout.owned in self.roster.ids else (tally, [])
+        keys, logged = tally.keys, len(tally)
+        *columns, counts = (
+            np.concatenate(parts) if steps else parts[0]
+            for parts in zip((*self._edges(tally), tally.totals["events"]), *steps, strict=True)
         )
-        columns = [window, destination, source, relation]
-        counts, logged = tally.totals["events"], len(tally)
-        if layout.transitions and layout.owned in self.roster.ids:
-            *steps, steps_taken = self._transitions(window, destination, keys["tick"], counts)
-            columns = [np.concatenate(pair) for pair in zip(columns, steps, strict=True)]
-            counts = np.concatenate([counts, steps_taken])
         firsts, edge_of = group(columns)
         window, destination, source, relation = (column[firsts] for column in columns)
         edges, logged_edge_of = len(firsts), edge_of[:logged]
@@ -97,6 +93,29 @@ class Tabulator:
         forecast = np.array([kind.forecast for kind in self.roster.schema.relations])[relation]
         attacks = Attacks(window, source, destination, relation, flags[0].astype(np.int64))[(flags[0] > 0) & forecast]
         return Tables(rows, node_windows[firsts], window, attacks)
+
+    def _edges(self, tally: Tally) -> tuple[Ints, ...]:
+        """The window, destination, source and relation of each row."""
+        keys = tally.keys
+        source, destination, relation = self.numbering.edges(
+            keys["source"], keys["destination"], keys["relation"], self.layout.owned
+        )
+        return np.searchsorted(self.clock, keys["window"]), destination, source, relation
+
+    def _folded(self, tally: Tally) -> tuple[Tally, list[tuple[Column, ...]]]:
+        """The tally without its ticks, and its transitions: a few hosts at a time, as a window can hold millions."""
+        parts = min(len(tally) // ROWS_AT_ONCE + 1, 255)
+        part_of = (self.numbering.node_of[0] % parts).astype(np.uint8)[tally.keys["source"]]
+        untimed, steps = [], []
+        for part in np.unique(part_of):
+            some = tally[np.flatnonzero(part_of == part)]
+            window, node, _, _ = self._edges(some)
+            *columns, taken = self._transitions(window, node, some.keys.pop("tick"), some.totals["events"])
+            untimed.append(some.merged())
+            if len(taken):
+                firsts, step_of = group(columns)
+                steps.append((*(column[firsts] for column in columns), np.bincount(step_of, taken)))
+        return Tally.joined(untimed), steps
 
     def _transitions(self, window: Ints, node: Ints, tick: Ints, events: Ints) -> tuple[Ints, ...]:
         """The window, destination, source, relation and count of each step between a host's consecutive events."""

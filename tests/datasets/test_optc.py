@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmark.datasets import tables
 from benchmark.datasets.errors import UserError
 from benchmark.datasets.optc_hosts import main_address
 from tests.datasets.by_name import attacks_by_name, edges_by_name, opener
@@ -211,6 +212,12 @@ def test_transitions_follow_time_whatever_the_order_of_lines_and_shards(tmp_path
         if one[:2] == then[:2]
     )
     assert {edge: row[0] for edge, row in edges_by_name(dataset).items() if edge[2] == "precedes"} == expected
+
+
+def test_a_crowded_window_is_worked_out_a_few_hosts_at_a_time(release, tmp_path, monkeypatch):
+    expected = opener("optc", tmp_path / "at once")(release).fingerprint
+    monkeypatch.setattr(tables, "ROWS_AT_ONCE", 2)
+    assert opener("optc", tmp_path / "in parts")(release).fingerprint == expected
 
 
 def test_the_real_sample(optc, shared_data):
