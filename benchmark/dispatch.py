@@ -71,8 +71,10 @@ class Dispatch:
             add_tags(store, finished, planned.spec.tags)
             self._end(active, RunResult.reused(planned.spec, finished))
             return True
-        if earlier and earlier[0].info.status in ("RUNNING", "KILLED"):
-            active.interrupted = earlier[0].info.run_id
+        # On a shared server, an open run of another workspace may well be alive.
+        latest = next((run for run in earlier if run.data.tags.get("workspace") == store.workspace_id), None)
+        if latest and latest.info.status in ("RUNNING", "KILLED"):
+            active.interrupted = latest.info.run_id
         self._pool.submit(active.job)
         return True
 

@@ -13,6 +13,8 @@ import torch
 
 from benchmark.datasets.dataset import Dataset
 from benchmark.identity import Identity, is_neural
+from benchmark.models.model import Model
+from benchmark.plugins import MODELS
 from benchmark.problem import CACHE_SHARE_OF_MEMORY
 from benchmark.results import RunResult
 from benchmark.specs import RunSpec
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 # Rough costs on one core. They order runs and size the pool until a finished run gives a measurement.
 SECONDS_PER_SAMPLE, SECONDS_PER_EDGE = 0.003, 6e-6
 BYTES_PER_PROCESS, WORKING_BYTES_PER_EDGE, CACHED_BYTES_PER_EDGE = 700 << 20, 20_000, 150
+EPOCHS_LIKE_ONE_FIT = 10
 SECONDS_WORTH_WORKERS = 20
 SMALL_GRAPH_EDGES = 5000
 """Below this many edges in a window, Python's overhead rules and a second thread gains nothing."""
@@ -51,7 +54,9 @@ class PlannedRun:
     def seconds(self) -> float:
         spec = self.spec
         # Early stopping usually ends a run after a few times its patience.
-        epochs = min(spec.epochs, 3 * (spec.patience or spec.epochs)) if is_neural(spec.model) else 1
+        epochs = min(spec.epochs, 3 * (spec.patience or spec.epochs))
+        if not is_neural(spec.model):
+            epochs = 1 if MODELS.load(spec.model).fit is Model.fit else EPOCHS_LIKE_ONE_FIT
         if self.alike:
             return epochs * fmean(_seconds_per_epoch(run.data.metrics, epochs) for run in self.alike)
         samples = (self.source or self.dataset).rules.cuts[1]

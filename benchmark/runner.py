@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from benchmark import transfer
 from benchmark.cluster import Cluster
 from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.errors import UserError
@@ -22,10 +21,10 @@ from benchmark.plugins import plugin_files
 from benchmark.pools import LocalWorkers, OwnProcess
 from benchmark.progress import RunProgress
 from benchmark.results import RunResult
+from benchmark.run_data import RunData, cautions_for
 from benchmark.specs import DataSpec, RunSpec
-from benchmark.splits import EPISODES_FOR_A_VERDICT, SPLITS, Split, describe_split, split_targets
 from benchmark.store import Store
-from benchmark.tracking import add_tags, close_abandoned_runs, is_summarised, notes_on, summarise_seeds
+from benchmark.tracking import add_tags, close_abandoned_runs, is_summarised, summarise_seeds
 from benchmark.worker import Setup
 
 if TYPE_CHECKING:
@@ -50,8 +49,7 @@ class Runner:
         self.workspace, self.force, self.jobs, self.scheduler = workspace.absolute(), force, jobs, scheduler
         # The GPUs of a cluster need not be on this machine.
         self._device, self.devices = device, devices_for("auto" if scheduler and device.startswith("cuda") else device)
-        self._datasets: dict[DataSpec, Dataset] = {}
-        self._scenarios: dict[tuple[DataSpec, DataSpec], tuple[Dataset, Dataset]] = {}
+        self.data = RunData(self.workspace)
         self._store: Store | None = None
         self._pool: Pool | None = None
         self._users = 0
@@ -75,25 +73,14 @@ class Runner:
         return self._store
 
     def dataset(self, spec: DataSpec) -> Dataset:
-        return _usable(self._opened(spec), SPLITS)
-
-    def data_for(self, spec: RunSpec) -> tuple[Dataset, Dataset | None]:
-        """The run's data set and, if it is trained on another, that one, each cut as the run uses it."""
-        if spec.trained_on is None:
-            return self.dataset(spec.data), None
-        if (pair := (spec.data, spec.trained_on)) not in self._scenarios:
-            target, source = map(self._opened, pair)
-            transfer.require_transferable(source, target)
-            target = _usable(transfer.as_target(target), ["test"])
-            self._scenarios[pair] = target, _usable(transfer.as_source(source), ["train", "validation"])
-        return self._scenarios[pair]
+        return self.data.whole(spec)
 
     def identify(self, specs: Sequence[RunSpec]) -> list[PlannedRun]:
         """Check everything and read the data, without opening MLflow."""
         return [
             PlannedRun(spec, *data, identify(spec, *data, self.devices[0]))
             for spec in specs
-            for data in [self.data_for(spec)]
+            for data in [self.data.of(spec)]
         ]
 
     def plan(self, specs: Sequence[RunSpec]) -> list[PlannedRun]:
@@ -118,11 +105,6 @@ class Runner:
                 results = self._reuse(plan, finished)
                 results |= self._compute(plan, len(results))
         return [replace(results[run.identity.key], spec=run.spec) for run in plan]
-
-    def _opened(self, spec: DataSpec) -> Dataset:
-        if spec not in self._datasets:
-            self._datasets[spec] = spec.open(self.workspace)
-        return self._datasets[spec]
 
     def _finished(self, runs: Sequence[PlannedRun]) -> list["Run"]:
         """With their parents, newest first within each group."""
@@ -162,7 +144,7 @@ class Runner:
         to_do = list({run.identity.key: run for run in plan if not run.done}.values())
         with RunProgress(to_do, self._said) as progress:
             for run in {(run.dataset, run.source, run.spec.purpose): run for run in plan}.values():
-                for caution in _cautions(run):
+                for caution in cautions_for(run):
                     progress.say_once(f"Note: {caution}")
             if reused:
                 progress.say(f"Reusing {reused} finished runs. --force runs them again.")
@@ -240,33 +222,3 @@ def _terminate_as_interrupt() -> Iterator[None]:
 
 def _newest_by_key(finished: Sequence["Run"]) -> dict[str, "Run"]:
     return {run.data.tags["key"]: run for run in reversed(finished) if "key" in run.data.tags}
-
-
-def _usable(dataset: Dataset, splits: Sequence[Split]) -> Dataset:
-    if not dataset.reading.labelled:
-        raise UserError(f"The {dataset.name} log has no attack labels, so there is nothing to train on or to test.")
-    for split, targets in split_targets(dataset).items():
-        if split in splits and not len(targets):
-            raise UserError(
-                f"The log is too short: its {len(dataset)} windows of {dataset.schema.window_seconds} s leave no "
-                f"{split} sample. Use a longer log, or shorter windows with --set dataset.window=SECONDS."
-            )
-    return dataset
-
-
-def _cautions(run: PlannedRun) -> list[str]:
-    fitted = run.source or run.dataset
-    cautions = notes_on(run.dataset) + notes_on(fitted)
-    if run.spec.efficiency:
-        return cautions
-    if not describe_split(fitted, split_targets(fitted)["train"])["attack_windows"]:
-        cautions.append("The training split has no attacks, so a model has nothing to learn from.")
-    if not describe_split(fitted, split_targets(fitted)["validation"])["attack_windows"]:
-        cautions.append("The validation split has no attacks, so the best epoch is chosen by loss.")
-    episodes = describe_split(run.dataset, split_targets(run.dataset)["test"])["episodes"]
-    if run.spec.test and episodes < EPISODES_FOR_A_VERDICT:
-        cautions.append(
-            f"Attack episodes in the test split: {episodes}. A verdict on which model is better needs "
-            f"{EPISODES_FOR_A_VERDICT}."
-        )
-    return cautions

@@ -36,7 +36,7 @@ class Ablation(Study):
         findings = Findings([], [])
         for model in dict.fromkeys(result.run.spec.model for result in results):
             variants = grouped((r for r in results if r.run.spec.model == model), lambda r: str(r.factors["variant"]))
-            rows: dict[tuple[object, ...], Runs] = {(variant,): runs for variant, runs in variants.items()}
+            rows = {(variant,): runs for variant, runs in variants.items()}
             findings.tables.append(metric_table(f"{model} on test", ["variant"], rows, TEST_METRICS))
             full = variants.pop(FULL)
             findings.conclusion.extend(_against_full(model, full, variants, name) for name in AP if values(full, name))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchmark.cli.summary import mean_and_deviation
 from benchmark.study_records import Table
@@ -35,10 +35,8 @@ def shown(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4f}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
 
 
-def metric_table(
-    title: str, labels: Sequence[str], rows: Mapping[tuple[object, ...], Runs], metrics: Mapping[str, str]
-) -> Table:
-    """Mean ± standard deviation over seeds. A metric that no row has is left out."""
+def metric_table(title: str, labels: Sequence[str], rows: Mapping[Any, Runs], metrics: Mapping[str, str]) -> Table:
+    """Mean ± standard deviation over seeds. A row's key is a tuple of its labels. Metrics of no row are left out."""
     metrics = {name: heading for name, heading in metrics.items() if any(values(runs, name) for runs in rows.values())}
     lines = []
     for label, runs in rows.items():

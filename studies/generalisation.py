@@ -88,7 +88,7 @@ class CrossScenario(Study):
         ]
 
     def findings(self, results: Sequence[Result]) -> Findings:
-        target, source = self.runner.data_for(results[0].run.spec)
+        target, source = self.runner.data.of(results[0].run.spec)
         assert source
         rows = grouped(results, lambda result: (_variant(result),))
         table = metric_table(f"Trained on {source.name}, tested on all of {target.name}", ["model"], rows, TEST_METRICS)

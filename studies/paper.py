@@ -57,7 +57,10 @@ class Paper(Study):
     def run(self) -> Report:
         if not self._parts:
             reasons = "".join(f"\n{name}: {reason}" for name, reason in self._missing.items())
-            raise UserError(f"None of the paper's data sets is present.{reasons}")
+            raise UserError(
+                "None of the paper's data sets is present. Name their logs with --lanl, --cicids2017 or --optc, or "
+                f"give --data a folder that holds folders of those names.{reasons}"
+            )
         self.runner.identify([entry.spec for entry in self.entries()])
         parts, findings = [part.run() for part in self._parts], self.findings([])
         title = "paper: the experiments above"

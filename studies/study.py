@@ -98,7 +98,7 @@ class Study(ABC):
         from benchmark.tracking import notes_on
 
         specs = [result.run.spec for result in results]
-        datasets = list(dict.fromkeys(self.runner.data_for(spec)[0] for spec in specs))
+        datasets = list(dict.fromkeys(self.runner.data.of(spec)[0] for spec in specs))
         notes = list(dict.fromkeys(note for dataset in datasets for note in notes_on(dataset)))
         members = [
             Member(run.run_id, run.spec.data.name, run.spec.model, run.spec.seed, factors, dict(run.metrics))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import yaml
 from pydantic import Field
@@ -93,7 +93,7 @@ class Tune(Study):
         conclusion = thin_evidence(episodes([dataset], "validation"), "validation")
         winners = grouped((each for each in results if each.factors["role"] == "winner"), lambda r: r.run.spec.model)
         if winners:
-            rows: dict[tuple[object, ...], Any] = {(model,): runs for model, runs in winners.items()}
+            rows = {(model,): runs for model, runs in winners.items()}
             tables.append(metric_table("Winners on test, with fresh seeds", ["model"], rows, TEST_METRICS))
             conclusion += highest(winners) + thin_evidence(episodes([dataset], "test"), "test")
         conclusion.append(f"To use the winners' settings: benchmark run --config {self._config}")

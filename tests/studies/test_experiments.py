@@ -5,6 +5,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -89,11 +90,17 @@ def test_a_study_with_a_failed_run_shows_the_rest(lab):
 
 def test_late_labels_lower_the_score_and_the_coverage(lab):
     wide = write_log(lab.folder / "wide.csv", hosts=2000)
+    log = pd.read_csv(wide)
+    # Each attack has a new victim, which is a candidate only for an attacker that is known.
+    log.loc[log.label == 1, "destination"] = log.source[log.label == 0].unique()[: log.label.sum()]
+    log.to_csv(wide, index=False)
     study = lab.json(f"study label-delay --models persistence --seeds 1 --data {wide}")
     runs = {run["factors"]["label_delay"]: run["metrics"] for run in study["runs"]}
     assert list(runs) == [0, 1, 6, 48, "never"]
     assert runs[0]["node_ap"] > 10 * runs["never"]["node_ap"]
     assert runs["never"]["node_ap"] == pytest.approx(runs["never"]["node_chance_ap"])
+    assert [metrics["edge_coverage"] for metrics in runs.values()] == [1, 1, 1, 0, 0]
+    assert any("from 100% of the positive edges to 0%" in sentence for sentence in study["conclusion"])
     assert study["tables"][0]["header"][-2:] == ["edge coverage", "edge AP on covered"]
 
 
