@@ -1,5 +1,6 @@
 """Take a list of runs to their results, doing only what is not done yet."""
 
+import logging
 import signal
 import threading
 from collections import defaultdict
@@ -192,6 +193,8 @@ class Runner:
         store = self.store
         from mlflow.exceptions import MlflowException
 
+        # It would print a traceback for each error that it then raises.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         try:
             close_abandoned_runs(store)
             yield
