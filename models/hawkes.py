@@ -43,6 +43,7 @@ class HawkesSettings(NeuralSettings):
     campaign: bool = Field(True, description="whether one factor for the whole network scales every intensity")
     time_of_day: bool = Field(True, description="whether that factor knows the time of day")
     graph: bool = Field(True, description="whether neighbours exchange messages, and pairs add to their hosts")
+    live_negatives: bool = Field(True, description="whether the loss covers every live pair, sampled or not")
     sampling_correction: bool = Field(True, description="whether the loss allows for the sampling of negatives")
 
 
@@ -51,6 +52,14 @@ ABLATIONS = {
     for name, field in HawkesSettings.model_fields.items()
     if field.annotation is bool
 }
+
+
+class TrainingScores(Scores):
+    """Scores that also hand the loss the logits of the live pairs."""
+
+    live: Tensor
+    live_row: Tensor
+    """[c] each candidate's position among the live pairs, or their number if it is none of them."""
 
 
 class Hawkes(NeuralModel):
@@ -78,6 +87,8 @@ class Hawkes(NeuralModel):
         self.campaign = Gates(CAMPAIGN_WIDTH + hidden, [1.0] * (len(WHO) + 1)) if settings.campaign else None
         self.node_gates = Gates(hidden, [*WHO.values(), *HOST.values(), 0.5, 0.5])
         self.pair_gates = Gates(hidden, WHERE.values())
+        self._layers = [layer for layer in self.modules() if isinstance(layer, nn.Linear)]
+        self._learned = list(self.parameters())
         self.average: Tensor
         self.steps: Tensor
         self.register_buffer("average", parameters_to_vector(self.parameters()).detach())
@@ -135,21 +146,34 @@ class Hawkes(NeuralModel):
             hosts = hosts + (
                 from_pairs * torch.zeros_like(from_pairs).scatter_add(1, inputs.live, pairs[:live].expand(2, -1))
             ).sum(0)
-        return Scores(*((each + LEAST_INTENSITY).log() for each in (hosts[: past.roster.hosts], pairs[live:])))
+        hosts, pairs = ((each + LEAST_INTENSITY).log() for each in (hosts[: past.roster.hosts], pairs))
+        if not (self.training and self.settings.live_negatives):
+            return Scores(hosts, pairs[live:])
+        scores, keys = TrainingScores(hosts, pairs[live:]), source * len(h) + destination
+        row = torch.searchsorted(keys[:live], keys[live:])
+        scores.live, scores.live_row = pairs[:live], row.masked_fill(keys[row] != keys[live:], live)
+        return scores
 
     def loss(self, scores: Scores, labels: Labels, tasks: Sequence[Task]) -> Tensor:
         """The negative log-likelihood. Sums, not means, so that each attack counts alike in any window."""
         if self.training:
             self._update_average()
+        weights = torch.cat([layer.weight.flatten() for layer in self._layers])
+        total: Tensor = self.settings.penalty / 2 * weights.dot(weights)
+        for task in tasks:
+            logits, truth = (scores.hosts, labels.hosts) if task == "node" else self._judged_pairs(scores, labels)
+            total = total + binary_cross_entropy_with_logits(logits, truth, reduction="sum") * self._task_weights[task]
+        return total
+
+    def _judged_pairs(self, scores: Scores, labels: Labels) -> tuple[Tensor, Tensor]:
         # Keeping one negative in w multiplies the odds of an attack among the kept candidates by w.
-        offset = math.log(labels.negative_weight) if self.settings.sampling_correction else 0.0
-        of_task = {"node": (scores.hosts, labels.hosts), "edge": (scores.edges + offset, labels.edges)}
-        terms = [
-            binary_cross_entropy_with_logits(*of_task[task], reduction="sum") * self._task_weights[task]
-            for task in tasks
-        ]
-        weights = torch.cat([layer.weight.flatten() for layer in self.modules() if isinstance(layer, nn.Linear)])
-        return sum(terms, self.settings.penalty / 2 * weights.dot(weights))
+        logits = scores.edges + (math.log(labels.negative_weight) if self.settings.sampling_correction else 0.0)
+        if not isinstance(scores, TrainingScores):
+            return logits, labels.edges
+        # A sample says little about the top of the ranking. It holds every positive, so it labels each live pair.
+        live = len(scores.live)
+        truth, others = logits.new_zeros(live + 1).index_add_(0, scores.live_row, labels.edges), scores.live_row == live
+        return torch.cat([scores.live, logits[others]]), torch.cat([truth[:live], labels.edges[others]])
 
     def score_many(self, samples: Iterable[tuple[Past, Candidates]]) -> Iterator[Scores]:
         parameters = dict(self.named_parameters())
@@ -171,7 +195,7 @@ class Hawkes(NeuralModel):
     def _update_average(self) -> None:
         self.steps += 1
         share = (4 / (self.steps + 3)).clamp(min=1 / self.settings.averaging)
-        self.average.lerp_(parameters_to_vector(self.parameters()), share)
+        self.average.lerp_(torch.cat([each.flatten() for each in self._learned]), share)
 
 
 def _at(layer: nn.Linear, h: Tensor, nodes: Tensor) -> Tensor:

@@ -27,8 +27,8 @@ SHORT_ATTACKS = 2
 
 SCALES = len(HALF_LIVES)
 EVENTS = len(ATTACKS) + TRAFFIC.index("events_mean")
-"""The column in the tables of the network and of pairs."""
-SENT, RECEIVED = (NODE_MEMORY_COLUMNS.index(f"{role}_events_mean") for role in ("source", "destination"))
+"""The column in the table of pairs."""
+SENT, REACHED = map(NODE_MEMORY_COLUMNS.index, ("source_events_mean", "destination_active"))
 
 CAMPAIGN_COLUMNS = ("attacks_0.5", "attacks_2", "attacks_8", "day_sine", "day_cosine")
 SILENCES = 7
@@ -44,7 +44,7 @@ class Inputs(NamedTuple):
     nodes: Tensor
     """[nodes, NODE_MEMORY_COLUMNS]"""
     usual: Tensor
-    """[nodes, 2] the node's share of all events received, and 1 / the events that it sends in a window."""
+    """[nodes, 2] the node's share of the windows in which nodes were reached, and 1 / its mean events sent."""
     live: Tensor
     """[2, live pairs] sources and destinations."""
     pairs: Tensor
@@ -74,7 +74,9 @@ class Reader:
         values, row_of = self.pairs(past, *live)
         network = self._shown(network_table(past), NETWORK_COLUMNS)
         nodes = self._shown(node_memory(past), NODE_MEMORY_COLUMNS)
-        popularity = nodes[:, RECEIVED].expm1() / (network[EVENTS].expm1() + FEW_EVENTS)
+        # Windows and not events: a few servers take most events, and would lead every ranking.
+        reached = nodes[:, REACHED].expm1()
+        popularity = reached / (reached.sum() + FEW_EVENTS)
         usual = torch.stack([popularity, 1 / (nodes[:, SENT].expm1() + FEW_EVENTS)], 1)
         pairs = values.index_select(0, row_of), *live.unique(return_inverse=True)
         inputs = Inputs(_campaign(network), network[:SCALES].expm1(), nodes, usual, live, *pairs)
