@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
 import uuid
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,6 +44,8 @@ class Store:
                 if self.uri == _sqlite_uri(database) and not database.exists():
                     _create_database(database, self.scratch)
                 self.client = MlflowClient(self.uri)
+                if self.uri == _sqlite_uri(database):
+                    _follow_move(database, self.artifacts)
         except Exception as error:
             message = f"Cannot open MLflow at {self.address}. Check or unset MLFLOW_TRACKING_URI. ({error})"
             raise UserError(message.replace(self.uri, self.address)) from error
@@ -123,6 +127,20 @@ def _create_database(database: Path, scratch: Path) -> None:
         MlflowClient(_sqlite_uri(Path(folder) / "draft.db"))
         # MLflow keeps the draft open, so a copy is moved.
         Path(shutil.copy(Path(folder) / "draft.db", Path(folder) / "whole.db")).replace(database)
+
+
+def _follow_move(database: Path, artifacts: Path) -> None:
+    """MLflow records absolute paths, so a moved or copied workspace would go on writing to its old place."""
+    here = artifacts.as_uri()
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/artifacts'"
+        for (old,) in connection.execute(query).fetchall():
+            if old != here:
+                places = {"old": old, "here": here}
+                connection.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, :old, :here)", places)
+                connection.execute(
+                    "UPDATE experiments SET artifact_location = :here WHERE artifact_location = :old", places
+                )
 
 
 def _require_answer(uri: str) -> None:

@@ -44,8 +44,8 @@ def scores_with_intervals(judgements: Mapping[str, Judgement], colours: Mapping[
             if name in judgement.intervals:
                 ax.plot(judgement.intervals[name], [row, row], color=colours[name], linewidth=1.5)
         ax.set(xlabel=f"{task.capitalize()} AP", ylabel="", ylim=(len(judgement.by_seed) - 0.5, -0.5))
-        ax.set_xlim(left=-0.02 * ax.get_xlim()[1])
-        ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.set_xlim(np.array([-0.02, 1.05]) * ax.dataLim.xmax)
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return figure
 
 
@@ -142,6 +142,7 @@ def timeline_plot(standings: Standings, sheets: Sheets, palette: Palette) -> Plo
                 sns.lineplot(x=shown + 1, y=risk[shown], estimator=None, color=palette.colours[name], ax=ax)
                 shade = {"color": TRUTH_COLOUR, "alpha": 0.12, "transform": ax.get_xaxis_transform()}
                 ax.add_artist(StepPatch(line.positives[shown] > 0, steps, linewidth=0, **shade))
+                ax.set_ylim(0, 1.15 * max(risk[shown].max(), 1e-9))
                 ax.yaxis.set_major_locator(MaxNLocator(2))
                 plain_numbers(ax.yaxis)
             for ax in column:
@@ -151,7 +152,7 @@ def timeline_plot(standings: Standings, sheets: Sheets, palette: Palette) -> Plo
             column[-1].set(xlabel=f"Test window ({minutes:g} minutes each)", xlim=(steps[0], steps[-1]))
             column[-1].xaxis.set_major_locator(MaxNLocator(6, integer=True))
         for ax, name in zip(axes[:, 0], ["attacked", *names], strict=True):
-            ax.set_ylabel(name, rotation=0, horizontalalignment="right", verticalalignment="center")
+            ax.set_ylabel(name, rotation=0, horizontalalignment="right", verticalalignment="center", labelpad=10)
         figure.align_ylabels()
         legend(figure, {"window with an attack": Line2D([], [], color=TRUTH_COLOUR, alpha=0.2, linewidth=8)})
         return figure

@@ -27,13 +27,16 @@ def leaderboard(standings: Standings, view: str) -> Table:
     }
     if judgement.intervals:
         columns["95% interval"] = [Cell.interval(judgement.intervals[name]) for name in judgement.by_seed]
-    references = {"best floor": floor, "leader": judgement.leader}
-    for role, reference in references.items():
-        if reference and len(judgement.by_seed) > 1:
-            columns[f"Against the {role}"] = [
-                Cell(f"is the {role}" if name == reference else judgement.comparisons[name, reference].verdict)
-                for name in judgement.by_seed
-            ]
+        for role, reference in {"best floor": floor, "leader": judgement.leader}.items():
+            if reference and len(judgement.by_seed) > 1:
+                columns[f"Against the {role}"] = [
+                    Cell(f"is the {role}" if name == reference else judgement.comparisons[name, reference].verdict)
+                    for name in judgement.by_seed
+                ]
+    else:
+        hits = [standings.board.contenders[name].values(f"{view}_hits_at_10") for name in judgement.by_seed]
+        columns["Hits@10"] = _best_in_bold(list(map(Cell.over_seeds, hits)))
+        columns["Verdict"] = [Cell("not enough data")] * len(hits)
     any_model = standings.board.contenders[judgement.leader]
     chance, positives = (any_model.values(f"{view}_{name}")[0] for name in ("chance_ap", "positives"))
     note = f"{OVER_SEEDS} Positives in test: {positives:,.0f}. Attack episodes that hold them: {judgement.episodes}."

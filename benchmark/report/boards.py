@@ -20,6 +20,8 @@ class Board:
     tuned_by: str | None = None
     superseded: int = 0
     """Runs left out because the model's code has changed since."""
+    failed: tuple[str, ...] = ()
+    """The runs that would be on it, had they finished."""
     distinction: str = ""
     """What tells it from another board that would have the same title."""
 
@@ -50,13 +52,16 @@ class Board:
 
 
 def data_title(contender: Contender) -> str:
+    return f"{data_name(contender)} · {contender.parameters['protocol']}"
+
+
+def data_name(contender: Contender) -> str:
     parameters = contender.parameters
     given = [f"{name}={value}" for name, value in sorted(parameters.items()) if name.startswith("dataset.")]
-    name = parameters["dataset"] + (f" ({', '.join(given).replace('dataset.', '')})" if given else "")
-    return f"{name} · {parameters['protocol']}"
+    return parameters["dataset"] + (f" ({', '.join(given).replace('dataset.', '')})" if given else "")
 
 
-def boards_of(contenders: Sequence[Contender]) -> list[Board]:
+def boards_of(contenders: Sequence[Contender], failed: Sequence[Contender] = ()) -> list[Board]:
     """`contenders` come newest first. Boards with default settings and the most models come first."""
     by_conditions = defaultdict(list)
     for contender in contenders:
@@ -64,6 +69,7 @@ def boards_of(contenders: Sequence[Contender]) -> list[Board]:
             by_conditions[contender.tags["conditions"], contender.parameters["candidate_fingerprint"]].append(contender)
     boards = [board for alike in by_conditions.values() for board in _widest([*_by_settings(alike), *_tuned(alike)])]
     boards.sort(key=lambda b: (b.is_aside, len(b.settings.keys() - SCHEDULE) + bool(b.tuned_by), -len(b.contenders)))
+    boards = [replace(board, failed=tuple(_failures(board, failed))) for board in boards]
     titles = Counter(board.title for board in boards)
     return [replace(board, distinction=_distinction(board)) if titles[board.title] > 1 else board for board in boards]
 
@@ -113,6 +119,13 @@ def _widest(boards: list[Board]) -> list[Board]:
         if board.tuned_by or not any(members <= set(other.contenders.values()) for other in kept):
             kept.append(board)
     return kept
+
+
+def _failures(board: Board, failed: Sequence[Contender]) -> Iterator[str]:
+    for each in failed:
+        fits = board.tuned_by in each.tuned_by if board.tuned_by else _fits(each, _schedule(each) | board.settings)
+        if fits and each.tags["conditions"] == board.any.tags["conditions"]:
+            yield from (f"{each.model} seed {run.data.params['seed']}" for run in each.runs)
 
 
 def _distinction(board: Board) -> str:

@@ -7,17 +7,15 @@ from benchmark.datasets.errors import UserError
 from benchmark.report.attachments import attach_figures
 from benchmark.report.boards import boards_of
 from benchmark.report.canvas import Palette
-from benchmark.report.document import Chapter
+from benchmark.report.document import Chapter, Section
 from benchmark.report.folder import PAGE, write_folder
 from benchmark.report.page import Page
 from benchmark.report.runs import contenders
 from benchmark.report.sections import data_section, leaderboard_section, results_section
 from benchmark.report.standings import Standings
-from benchmark.report.study_sections import study_section
+from benchmark.report.study_sections import STUDY_NAMES, study_section
 from benchmark.store import Store
 from benchmark.study_records import is_ranked, read_studies
-
-STUDY_ORDER = ("ablation", "sensitivity", "cross-host", "cross-scenario", "label-delay", "efficiency", "tune")
 
 
 @dataclass(frozen=True)
@@ -29,18 +27,24 @@ class Report:
 def write_report(store: Store, out: Path) -> Report:
     runs = {run.info.run_id: run for run in store.runs(status="FINISHED", role="run")}
     palette = Palette(run.data.params["model"] for run in runs.values())
-    all_standings, leaderboards, asides, results = [], [], [], []
-    for board in boards_of(contenders(filter(is_ranked, runs.values()))):
+    finished = {run.data.tags["key"] for run in runs.values()}
+    failed = (run for run in store.runs(status="FAILED", role="run") if run.data.tags["key"] not in finished)
+    all_standings, results = [], []
+    leaderboards: list[Section] = []
+    asides: list[Section] = []
+    for board in boards_of(contenders(filter(is_ranked, runs.values())), contenders(filter(is_ranked, failed))):
         sheets = {name: contender.sheets(store) for name, contender in board.contenders.items()}
         standings = Standings.of(board, sheets)
         all_standings.append(standings)
-        (asides if board.is_aside else leaderboards).append(leaderboard_section(standings, palette))
-        if standings.tasks and not board.is_aside:
-            results.append(results_section(standings, sheets, palette))
+        if not board.is_aside:
+            leaderboards.append(leaderboard_section(standings, palette))
+            results += [results_section(standings, sheets, palette)] if standings.tasks else []
+        elif any(judgement.intervals for judgement in standings.judgements.values()):
+            asides.append(leaderboard_section(standings, palette))
 
     # The runs of a `comparison` are on the leaderboards already.
     records = [record for record in read_studies(store) if record.kind != "comparison"]
-    records.sort(key=lambda record: (*STUDY_ORDER, record.kind).index(record.kind))
+    records.sort(key=lambda record: (*STUDY_NAMES, record.kind).index(record.kind))
     studies = [section for record in records if (section := study_section(record, runs, store, palette))]
     if not (all_standings or studies):
         raise UserError(f"There are no finished test runs in {store.address}. Make some with `benchmark run`.")
@@ -51,7 +55,7 @@ def write_report(store: Store, out: Path) -> Report:
         Chapter("Leaderboards", leaderboards),
         Chapter("Results", results),
         Chapter("Studies", studies),
-        Chapter("Leaderboards with late labels", asides),
+        Chapter("Leaderboards with late labels", asides[::-1]),
         Chapter("Data", [data_section(contender) for contender in data.values()]),
     ]
     page = Page([chapter for chapter in chapters if chapter.sections], palette, len(runs))

@@ -43,6 +43,7 @@ THEME: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.06,
     "figure.constrained_layout.w_pad": 0.08,
     "legend.frameon": False,
     "pdf.fonttype": 42,

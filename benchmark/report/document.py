@@ -29,7 +29,7 @@ class Cell:
     @classmethod
     def parsed(cls, text: str, model: str | None = None) -> Self:
         """From a study's table, where a number or a mean ± its deviation is already text."""
-        match = re.fullmatch(r"([+-]?\d[\d,]*\.?\d*)(?: ± (\d[\d,]*\.?\d*))?", text)
+        match = re.fullmatch(r"([+-]?\d[\d,]*\.?\d*(?:e[+-]\d+)?)(?: ± (\d[\d,]*\.?\d*))?", text)
         parts = zip(("", " sd"), match.groups() if match and not model else (), strict=False)
         return cls(text, {suffix: float(part.replace(",", "")) for suffix, part in parts if part}, model=model)
 
@@ -59,8 +59,10 @@ class Table:
     folded: bool = False
     """Whether the page shows only its title until it is opened."""
 
-    def is_numeric(self, column: int) -> bool:
-        return any(row[column].numbers for row in self.rows)
+    def aligns_right(self, column: int) -> bool:
+        """Counts do. Scores all start with one digit, so at the left their decimal points line up."""
+        numbers = [row[column].text for row in self.rows if row[column].numbers]
+        return bool(numbers) and not any("." in text for text in numbers)
 
     def without_undefined_columns(self) -> Self:
         kept = [i for i in range(len(self.header)) if any(row[i].text != UNDEFINED for row in self.rows)]

@@ -115,4 +115,6 @@ def _obstacle(ours: Contender) -> str | None:
         return "they come from the whole release, and ours do not"
     if any(name.startswith("dataset.") for name in ours.parameters):
         return "our data was read with other settings"
+    if ours.parameters["label_delay"] != "0" and ours.parameters["dataset"] != "optc":
+        return "the paper knows past attacks at once, and ours learn of them late"
     return None

@@ -31,12 +31,14 @@ def leaderboard_section(standings: Standings, palette: Palette) -> Section:
         parts.append(
             f"Not enough data: the test split holds no attack, so {listed(list(board.contenders))} cannot score."
         )
-    elif not board.is_aside:
+    elif len(board.contenders) > 1 and not board.is_aside:
         parts.append(board_figures.ranking_plot(standings, palette))
     cautions = list(board.any.notes)
     if board.tuned_by:
         variants = [contender.tags["variant"] for contender in board.contenders.values()]
         cautions.append(f"Settings, from the study {board.tuned_by}: {'; '.join(variants)}.")
+    if board.failed:
+        cautions.append(f"These runs failed, and no mean includes them: {listed(board.failed)}.")
     if board.superseded:
         cautions.append(f"Runs left out because their model's code has changed since: {board.superseded}.")
     return Section(board.title, board.any.marks, parts, cautions, [board.any.experiment])

@@ -38,8 +38,10 @@ class Standings:
     def in_words(self, view: str) -> str:
         judgement = self.judgements[view]
         leader, *others = judgement.by_seed
-        opening = f"{leader} has {'the highest' if others else 'an'} {VIEW_NAMES[view]} AP"
-        opening += f"{',' if others else ' of'} {number(judgement.mean(leader))}."
+        score = number(judgement.mean(leader))
+        opening = f"The {VIEW_NAMES[view]} AP of {leader} is {score}."
+        if others:
+            opening = f"The highest {VIEW_NAMES[view]} AP, {score}, is that of {leader}."
         if judgement.episodes < EPISODES_FOR_A_VERDICT:
             return (
                 f"Not enough data for a verdict: it takes {EPISODES_FOR_A_VERDICT} attack episodes, and the test split "
@@ -83,6 +85,7 @@ class Standings:
             **{name: parameters[name] for name in ("dataset", "protocol", "origin", "label_delay", "data_fingerprint")},
             "settings": board.settings,
             "tuned_by": board.tuned_by,
+            "failed": board.failed,
             "runs": {name: [run.info.run_id for run in each.runs] for name, each in board.contenders.items()},
             "metrics": {f"{view}_ap": self._view_as_json(view) for view in self.judgements},
         }

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import chdtri, expit, logit, stdtr, stdtrit
 
+from benchmark.datasets.errors import UserError
 from benchmark.metrics import average_precision
 from benchmark.ranking import Ranking
 from benchmark.report.bootstrap import Blocks
@@ -74,7 +75,10 @@ def judge(sheets: Mapping[str, Sequence[ScoreSheet]], view: str, reference: str 
     sheets = {name: seeds for name, seeds in sheets.items() if view in seeds[0].rankings}
     if not sheets:
         return None
-    blocks = Blocks.of(next(iter(sheets.values()))[0], view)
+    first, *rest = (sheet for seeds in sheets.values() for sheet in seeds)
+    if not all(np.array_equal(*(s.rankings[view].positives.sum(1) for s in (first, other))) for other in rest):
+        raise UserError("These runs were tested on different windows or labels, so they cannot be compared.")
+    blocks = Blocks.of(first, view)
     if not len(blocks):
         return None
     rankings = {name: [sheet.rankings[view] for sheet in seeds] for name, seeds in sheets.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from benchmark.report.canvas import MARKERS, Palette, legend, panels
+from benchmark.report.canvas import Palette, legend, panels
 from benchmark.report.document import Plot
 from benchmark.report.wording import PAPER_METRICS, TASKS
 from benchmark.study_records import EFFICIENCY_METRICS, Member, StudyRecord
@@ -49,7 +50,7 @@ def _model_lines(ax: Any, runs: pd.DataFrame, x: str, y: str, palette: Palette, 
 
 def _sensitivity(record: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterator[Plot]:
     """The counterpart of the paper's figure 4."""
-    factors = [name for name in runs if str(name).startswith("factor.") and runs[name].nunique() > 1]
+    factors = [name for name in map(str, runs) if name.startswith("factor.") and runs[name].nunique() > 1]
     tasks = [task for task in TASKS if f"{task}_ap" in runs or f"val_{task}_ap" in runs]
 
     def along(factor: str) -> pd.DataFrame:
@@ -89,7 +90,7 @@ def _tuning(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterator[Pl
     if "factor.trial" not in runs or "val_score" not in runs:
         return
     trials = runs.dropna(subset=["factor.trial", "val_score"])
-    trials = trials.assign(trial=trials["factor.trial"].astype(int) + 1)
+    trials = trials.assign(trial=trials["factor.trial"].astype(int))
     scores = trials.groupby(["model", "trial"], as_index=False)[["val_score"]].mean()
     scores["best"] = scores.groupby("model")["val_score"].cummax()
 
@@ -110,29 +111,35 @@ def _tuning(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterator[Pl
 def _transfer(title: str, _: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterator[Plot]:
     """The counterpart of the paper's figures 5 and 6. Masks are different test sets, so each stands alone."""
     tasks, by_mask = _tasks(runs), "factor.mask" in runs
+    runs = runs.dropna(subset=[f"{task}_ap" for task in tasks], how="all")
     models = dict(zip(runs["factor.variant"], runs["model"], strict=True))
-    spare = iter(MARKERS[::-1] * len(models))
+    spare = cycle("x+12")
     markers = {
         variant: palette.markers[model] if variant == model else next(spare) for variant, model in models.items()
     }
     colours = {variant: palette.colours[model] for variant, model in models.items()}
 
     def draw() -> Figure:
-        figure, axes = panels(len(tasks), len(PAPER_METRICS), 0.7 + 2.0 * len(tasks))
+        height = 0.7 + 2.0 * len(tasks) if by_mask else (0.7 + 0.28 * len(models)) * len(tasks)
+        figure, axes = panels(len(tasks), len(PAPER_METRICS), height, sharey=not by_mask)
         style = {"hue": "factor.variant", "hue_order": list(models), "palette": colours, "linestyles": "", **POINTS}
-        x = "factor.mask" if by_mask else "factor.variant"
-        style |= {"x": x, "order": _ascending(runs[x]), "dodge": 0.55 if by_mask and len(models) > 1 else False}
+        style |= {"markers": list(markers.values()), "dodge": 0.55 if by_mask and len(models) > 1 else False}
         for row, task in zip(axes, tasks, strict=True):
             for ax, (metric, name) in zip(row, PAPER_METRICS.items(), strict=True):
-                scores = runs.reindex(columns=list(dict.fromkeys([x, "factor.variant", f"{task}_{metric}"])))
-                sns.pointplot(scores, y=f"{task}_{metric}", markers=list(markers.values()), ax=ax, **style)
+                scores = runs.assign(score=runs.get(f"{task}_{metric}", float("nan")))
+                if by_mask:
+                    sns.pointplot(
+                        scores, x="factor.mask", y="score", order=_ascending(runs["factor.mask"]), ax=ax, **style
+                    )
+                else:
+                    sns.pointplot(scores, x="score", y="factor.variant", ax=ax, **style)
                 ax.set(title=f"{task.capitalize()} {name}", xlabel="Mask" if by_mask else "", ylabel="")
-                ax.tick_params(labelbottom=by_mask)
-        legend(figure, {v: Line2D([], [], color=colours[v], marker=markers[v], linestyle="") for v in models})
+        if by_mask:
+            legend(figure, {v: Line2D([], [], color=colours[v], marker=markers[v], linestyle="") for v in models})
         return figure
 
     if tasks:
-        gaps = " A mask whose hosts are never attacked in test has no score." if by_mask else ""
+        gaps = " A mask whose hosts are never attacked in test is left out." if by_mask else ""
         yield Plot("scores", title, draw, OVER_SEEDS + gaps)
 
 
@@ -163,17 +170,18 @@ def _label_delay(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterat
 
 def _efficiency(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterator[Plot]:
     """The counterparts of the paper's figures 7 and 8."""
+    order = [model for model in palette.colours if model in set(runs["model"])]
 
     def draw(metrics: list[str]) -> Figure:
         figure, axes = panels(1, len(metrics), 0.9 + 0.28 * runs["model"].nunique(), sharey=True)
         for ax, metric in zip(axes[0], metrics, strict=True):
             style = {"palette": palette.colours, "saturation": 1, "errorbar": None, "legend": False}
-            sns.barplot(runs, x=metric, y="model", hue="model", ax=ax, **style)
+            sns.barplot(runs, x=metric, y="model", hue="model", order=order, ax=ax, **style)
             for bars in ax.containers:
-                ax.bar_label(bars, fmt=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}", padding=3)
+                ax.bar_label(bars, fmt=_cost, padding=3)
             ax.set(xlabel=EFFICIENCY_METRICS[metric], ylabel="")
-            ax.margins(x=0.3)
-            ax.xaxis.set_major_locator(MaxNLocator(4))
+            ax.margins(x=0.4)
+            ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
             if metric == "parameters":
                 ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         return figure
@@ -181,7 +189,13 @@ def _efficiency(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterato
     measured = [metric for metric in EFFICIENCY_METRICS if metric in runs]
     for name, title in (("time", "Time and size"), ("memory", "Peak memory")):
         if metrics := [metric for metric in measured if ("memory" in metric) == (name == "memory")]:
-            yield Plot(name, title, partial(draw, metrics))
+            yield Plot(
+                name, title, partial(draw, metrics), "Means over seeds. A model without epochs counts its fit as one."
+            )
+
+
+def _cost(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 0.001 else "<0.001"
 
 
 _PLOTTERS: dict[str, Callable[[StudyRecord, pd.DataFrame, Palette], Iterator[Plot]]] = {

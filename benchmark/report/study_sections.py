@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from benchmark.report import published
 from benchmark.report.board_figures import intervals_note, scores_with_intervals
 from benchmark.report.board_tables import TEST_HEADER, comparison_cells
+from benchmark.report.boards import data_name
 from benchmark.report.canvas import Palette
 from benchmark.report.document import Cell, Plot, Section, Table
 from benchmark.report.runs import Contender
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 FULL_MODEL = "full"
+STUDY_NAMES = {
+    "ablation": "Ablation",
+    "sensitivity": "Sensitivity",
+    "cross-host": "Cross-host",
+    "cross-scenario": "Cross-scenario",
+    "label-delay": "Label delay",
+    "efficiency": "Efficiency",
+    "tune": "Tuning",
+}
+"""In the report's order."""
 
 
 def study_section(record: StudyRecord, runs: Mapping[str, "Run"], store: Store, palette: Palette) -> Section | None:
@@ -31,29 +42,44 @@ def study_section(record: StudyRecord, runs: Mapping[str, "Run"], store: Store, 
             by_dataset[member.dataset].append(member)
     if not by_dataset:
         return None
-    parts: list[str | Table | Plot] = list(record.conclusion)
-    for number, table in enumerate(record.tables, 1):
-        rows = [[Cell.parsed(text, text if text in palette.colours else None) for text in row] for row in table.rows]
-        parts += [Table(f"table-{number}", table.title, table.header, rows)] if rows else []
     samples = {dataset: Contender([runs[members[0].run_id]]) for dataset, members in by_dataset.items()}
+    cautions = list(dict.fromkeys(note for sample in samples.values() for note in sample.notes))
+    # A report gets passed on, and a path may name its author.
+    parts: list[str | Table | Plot] = [
+        text.replace(str(store.workspace), "WORKSPACE") for text in record.conclusion if text not in cautions
+    ]
+    for number, table in enumerate(record.tables, 1):
+        rows = [[Cell.parsed(text, _model_in(text, palette)) for text in row] for row in table.rows]
+        parts += [Table(f"table-{number}", table.title, table.header, rows)] if rows else []
     for dataset, members in by_dataset.items():
         own: list[Table | Plot] = list(study_plots(record, members, palette))
-        own += _ablation(members, runs, store, palette) if record.kind == "ablation" else []
+        for model in dict.fromkeys(member.model for member in members) if record.kind == "ablation" else ():
+            own += _ablation(model, [member for member in members if member.model == model], runs, store, palette)
         own += _published(record.kind, samples[dataset])
         if len(by_dataset) > 1:
             own = [replace(part, name=f"{dataset}-{part.name}", title=f"{part.title}, {dataset}") for part in own]
         parts += own
     marks = sorted({mark for sample in samples.values() for mark in sample.marks})
-    return Section(
-        record.title[:1].upper() + record.title[1:],
-        marks,
-        parts,
-        experiments=[sample.experiment for sample in samples.values()],
-    )
+    title = _title(record, list(samples.values()), [runs[m.run_id] for each in by_dataset.values() for m in each])
+    return Section(title, marks, parts, cautions, [sample.experiment for sample in samples.values()])
+
+
+def _title(record: StudyRecord, samples: Sequence[Contender], runs: Sequence["Run"]) -> str:
+    sources = {f"{member.factors['source']} to " for member in record.members if "source" in member.factors}
+    data = f"{''.join(sources)}{' and '.join(map(data_name, samples))} · {samples[0].parameters['protocol']}"
+    runs = [] if record.kind == "efficiency" else runs
+    epochs = {f"epochs={run.data.params['epochs']}" for run in runs if "epochs" in run.data.params}
+    return " · ".join([f"{STUDY_NAMES.get(record.kind, record.kind)}: {data}", *sorted(epochs)])
+
+
+def _model_in(text: str, palette: Palette) -> str | None:
+    """The model that a cell names, alone or with its variant."""
+    model = text.partition(" ")[0]
+    return model if model in palette.colours else None
 
 
 def _ablation(
-    members: Sequence[Member], runs: Mapping[str, "Run"], store: Store, palette: Palette
+    model: str, members: Sequence[Member], runs: Mapping[str, "Run"], store: Store, palette: Palette
 ) -> Iterator[Table | Plot]:
     variants = defaultdict(list)
     for member in members:
@@ -62,9 +88,12 @@ def _ablation(
     judgements = {task: judgement for task in TASKS if (judgement := judge(sheets, task, FULL_MODEL))}
     if not judgements:
         return
-    colours = {str(member.factors["variant"]): palette.colours[member.model] for member in members}
+    colours = dict.fromkeys(variants, palette.colours[model])
     yield Plot(
-        "ap", "AP of the variants", lambda: scores_with_intervals(judgements, colours), intervals_note(judgements)
+        "ap",
+        f"AP of the variants of {model}",
+        lambda: scores_with_intervals(judgements, colours),
+        intervals_note(judgements),
     )
     rows = [
         [Cell(task), Cell(variant), *comparison_cells(judgement.comparisons[variant, FULL_MODEL])]
@@ -74,7 +103,7 @@ def _ablation(
     ]
     if rows:
         note = "Differences in AP. Holm's correction covers the variants of one task."
-        table = Table("tests", "Each variant against the full model", ["Task", "Variant", *TEST_HEADER], rows, note)
+        table = Table("tests", f"Each variant against the full {model}", ["Task", "Variant", *TEST_HEADER], rows, note)
         yield table.without_undefined_columns()
 
 

@@ -28,7 +28,7 @@ LATEX_CHARACTERS = {
 
 
 def caption(section: Section, title: str) -> str:
-    return " ".join([f"{title}: {section.title}.", *(f"{mark}." for mark in section.marks)])
+    return " ".join([f"{title}. {section.title}.", *(f"{mark}." for mark in section.marks)])
 
 
 def as_markdown(table: Table, section: Section) -> str:
@@ -38,7 +38,7 @@ def as_markdown(table: Table, section: Section) -> str:
     lines = [
         f"**{markdown_text(caption(section, table.title))}**\n",
         line(map(markdown_text, table.header)),
-        line("---:" if table.is_numeric(column) else "---" for column in range(len(table.header))),
+        line("---:" if table.aligns_right(column) else "---" for column in range(len(table.header))),
         *(line(("**{}**" if c.bold else "{}").format(markdown_text(c.text)) for c in row) for row in table.rows),
     ]
     return "\n".join(lines) + (f"\n\n{markdown_text(table.note)}\n" if table.note else "\n")
@@ -78,7 +78,7 @@ def as_latex(table: Table, section: Section) -> str:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    columns = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
+    columns = "".join("r" if table.aligns_right(column) else "l" for column in range(len(table.header)))
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}",

@@ -21,7 +21,7 @@ UNDEFINED = "n/a"
 def number(value: float, like: float | None = None) -> str:
     """Three decimals, or as many more as it takes to show two digits of `like`, by default of the value itself."""
     size = abs(value if like is None else like)
-    return f"{value:.{min(max(3, 1 - math.floor(math.log10(size))), 7) if size > 1e-12 else 3}f}"
+    return f"{value:z.{min(max(3, 1 - math.floor(math.log10(size))), 7) if size > 1e-12 else 3}f}"
 
 
 def listed(names: Sequence[str]) -> str:

@@ -70,6 +70,14 @@ def test_studies_add_one_board_for_their_winners_and_none_for_their_cells():
     }
 
 
+def test_a_failed_seed_is_named_on_its_board_alone():
+    finished = contenders([run("tgat", epochs=2), run("tgat", epochs=5)])
+    boards = boards_of(
+        finished, contenders([run("tgat", epochs=5, seed=1), run("dysat", dataset=OTHER_DATA, epochs=5)])
+    )
+    assert {board.settings["epochs"]: board.failed for board in boards} == {"2": (), "5": ("tgat seed 1",)}
+
+
 def test_only_the_newest_run_of_a_seed_and_the_newest_code_count():
     newest = [run("tgat", seed=0), run("tgat", seed=1)]
     (board,) = boards_of(contenders([*newest, run("tgat", seed=0), run("tgat", seed=2, code="old")]))

@@ -1,5 +1,6 @@
 import csv
 import re
+import shutil
 from html import escape
 from pathlib import Path
 from statistics import fmean
@@ -48,6 +49,14 @@ def test_the_latest_figures_are_attached_to_one_run(report, workspace):
         (run,) = store.runs(role="report")
         assert sorted(file.path for file in store.client.list_artifacts(run.info.run_id, "figures")) == expected
         attach_figures(store, folder, {run.info.experiment_id: figures[:1]})
+
+
+def test_a_copied_workspace_keeps_to_itself(report, workspace, tmp_path):
+    copy = Store(shutil.copytree(workspace, tmp_path / "copy"))
+    places = [run.info.artifact_uri for run in copy.runs()]
+    places += [copy.client.get_experiment(run.info.experiment_id).artifact_location for run in copy.runs()]
+    assert places
+    assert all(place.startswith(copy.artifacts.as_uri()) for place in places)
 
 
 def test_a_missing_workspace_is_named_and_not_made(tmp_path):

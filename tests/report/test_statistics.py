@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
+from benchmark.datasets.errors import UserError
 from benchmark.metrics import average_precision
 from benchmark.ranking import Ranking, Tally
 from benchmark.report.board_figures import precision_recall
@@ -111,6 +112,11 @@ def test_identical_models_are_not_told_apart(skill):
     judgement = judge({name: [sheet_of(0, skill=skill)] * 2 for name in "ab"}, "edge")
     assert judgement.comparisons["a", "b"].p == 1
     assert judgement.intervals["a"][0] <= judgement.mean("a") <= judgement.intervals["a"][1]
+
+
+def test_runs_on_other_windows_are_refused():
+    with pytest.raises(UserError, match="different windows"):
+        judge({"a": [sheet_of(0)], "b": [sheet_of(0, episodes=7)]}, "edge")
 
 
 def test_holm_covers_all_pairs_unless_a_reference_is_fixed():

@@ -35,8 +35,16 @@ def stored(runs, workspace):
 def section_of(kind, runs, stored):
     store, by_id = stored
     costs = {"inference_ms": 2.5, "train_memory_mb": 40.0}
+    models = {"random": "persistence"} if kind == "ablation" else {}
     members = [
-        Member(r["run_id"], "table", r["model"], r["seed"], FACTORS[kind](r), by_id[r["run_id"]].data.metrics | costs)
+        Member(
+            r["run_id"],
+            "table",
+            models.get(r["model"], r["model"]),
+            r["seed"],
+            FACTORS[kind](r),
+            by_id[r["run_id"]].data.metrics | costs,
+        )
         for r in runs
     ]
     return study_section(StudyRecord(kind, kind, kind, members, [], [], {"defaults": {}}), by_id, store, Palette([]))
