@@ -10,7 +10,7 @@ import yaml
 from safetensors.torch import load, save
 
 from benchmark.datasets.errors import UserError
-from benchmark.datasets.schema import Kind, Relation, Schema
+from benchmark.datasets.schema import Schema
 from benchmark.formats import MODEL_FORMAT, require_readable
 from benchmark.models.model import Model
 from benchmark.plugins import MODELS
@@ -52,21 +52,13 @@ class SavedModel:
     def load(cls, folder: Path) -> Self:
         card = json.loads((folder / "model.json").read_text())
         require_readable("weights", card["format"], MODEL_FORMAT)
-        stored = card["schema"]
-        schema = Schema(
-            tuple(Kind(**kind) for kind in stored["kinds"]),
-            tuple(Relation(**relation) for relation in stored["relations"]),
-            tuple(stored["node_features"]),
-            tuple(stored["edge_features"]),
-            stored["window_seconds"],
-        )
         if card["model"] not in MODELS.names():
             raise UserError(
                 f"The model {card['model']!r} is a plugin that is not loaded. Install its package, or name its file "
                 "with --plugin FILE or benchmark.load_plugin(FILE)."
             )
         plugin = MODELS.load(card["model"])
-        model = plugin(schema, plugin.Settings.parse(card["settings"]))
+        model = plugin(Schema.from_json(card["schema"]), plugin.Settings.parse(card["settings"]))
         try:
             model.load_weights(load((folder / "weights.safetensors").read_bytes()))
         except (RuntimeError, KeyError) as error:

@@ -36,7 +36,7 @@ def build(name: str, source: Source, folder: Path) -> None:
                 yield part
                 progress.update(task, completed=int(part.edge_windows[-1]) + 1)
 
-        store.write(folder, tabulator.roster, clock, captures, tables(), reading, source.notes)
+        store.write(folder, tabulator.roster, clock, captures, tables(), reading, source.notes, source.spellings)
 
 
 def _count_events(name: str, source: Source, encoder: Encoder, span: Span, spill: Spill, progress: Progress) -> Reading:

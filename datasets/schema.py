@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,17 @@ class Schema:
     edge_features: tuple[str, ...]
     """Shared by all relations and free of labels. The first is `events`."""
     window_seconds: int
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        return cls(
+            tuple(Kind(**kind) for kind in saved["kinds"]),
+            tuple(Relation(**relation) for relation in saved["relations"]),
+            tuple(saved["node_features"]),
+            tuple(saved["edge_features"]),
+            saved["window_seconds"],
+        )
 
     @property
     def node_types(self) -> tuple[str, ...]:

@@ -75,6 +75,8 @@ class Source(ABC):
         self.unmatched_labels = 0
         self.derived_events = 0
         """Rows yielded that are no rows of the log, as OpTC's host-to-host flows restate some of its events."""
+        self.spellings: dict[str, str] = {}
+        """How to show a host, where the events name it in a plainer form than the log does."""
         self.notes: list[str] = []
         """Put before the notes of the rules."""
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, fields
 from itertools import pairwise
@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmark.datasets.dataset import Reading
 from benchmark.datasets.grouping import Column
-from benchmark.datasets.schema import Ints, Kind, Relation, Roster, Schema
+from benchmark.datasets.schema import Ints, Roster, Schema
 from benchmark.datasets.source import Timeline
 from benchmark.datasets.tables import Tables
 from benchmark.datasets.window import Attacks, Window
@@ -70,6 +70,7 @@ def write(
     tables: Iterable[Tables],
     reading: Reading,
     notes: Sequence[str],
+    spellings: Mapping[str, str],
 ) -> None:
     digests = {name: hashlib.sha256() for name in _ARRAYS}
     nodes, edges, attacks = np.zeros(len(clock), np.int64), np.zeros(len(clock), np.int64), []
@@ -101,22 +102,16 @@ def write(
         "fingerprint": digest.hexdigest()[:16],
         "reading": asdict(reading),
         "notes": notes,
+        "names": [spellings.get(name, name) for name in roster.names[: roster.hosts]] + [*roster.names[roster.hosts :]],
     }
-    (folder / "dataset.json").write_text(json.dumps(description | content), encoding="utf-8")
+    (folder / "dataset.json").write_text(json.dumps(content | description), encoding="utf-8")
 
 
 def read(folder: Path) -> Stored:
     description = json.loads((folder / "dataset.json").read_text(encoding="utf-8"))
     with np.load(folder / "index.npz") as archive:
         index = dict(archive)
-    saved = description["schema"]
-    schema = Schema(
-        tuple(Kind(**kind) for kind in saved["kinds"]),
-        tuple(Relation(**relation) for relation in saved["relations"]),
-        tuple(saved["node_features"]),
-        tuple(saved["edge_features"]),
-        saved["window_seconds"],
-    )
+    schema = Schema.from_json(description["schema"])
     timeline = Timeline(
         index["clock"],
         tuple(range(*pair) for pair in pairwise(index["capture_bounds"].tolist())),

@@ -25,7 +25,7 @@ from benchmark.datasets.table_columns import (
     missing_column,
     position_of,
 )
-from benchmark.datasets.table_values import EMPTY, LabelReader, numbers, plain_text, when_and_where
+from benchmark.datasets.table_values import EMPTY, LabelReader, note_spellings, numbers, plain_text, when_and_where
 from benchmark.datasets.tabular import SUFFIXES, Frame, Sheet, open_sheet
 from benchmark.datasets.times import TimeReader
 
@@ -65,6 +65,7 @@ class Table(Source):
             for present in sheet.rows(columns | self._key_column(sheet), self.skipped):
                 rows = replace(present, frame=present.frame.with_columns(absent))
                 events = when_and_where(rows, times)
+                note_spellings(rows, events, self.spellings)
                 if listed:
                     events = events.with_columns(attack=listed.match(_keys(rows, events)))
                 elif "label" in parts:

@@ -53,6 +53,16 @@ def when_and_where(rows: Rows, times: TimeReader) -> pl.DataFrame:
     return pl.DataFrame({"time": times.seconds(rows, "time"), **ends})
 
 
+def note_spellings(rows: Rows, events: pl.DataFrame, spellings: dict[str, str]) -> None:
+    """Keep each host's letter case for showing it. Of several spellings the first in sort order wins."""
+    for end in ("source", "destination"):
+        written = rows[end].cast(pl.String)
+        changed = pl.DataFrame({"plain": events[end].cast(pl.String), "written": written})
+        changed = changed.filter(pl.col("plain") != pl.col("written")).unique()
+        for plain, spelling in changed.filter(pl.col("plain") == pl.col("written").str.to_lowercase()).iter_rows():
+            spellings[plain] = min(spelling, spellings.get(plain, spelling))
+
+
 class LabelReader:
     """Tells attacks from benign rows, and notices a `benign` setting that fits no row."""
 

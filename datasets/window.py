@@ -62,7 +62,8 @@ def with_label_features(window: Window, attacks: Attacks, roster: Roster) -> Win
     """The window with the label features appended, given those of its attacks that are known."""
     nodes, node_features = window.nodes, window.node_features
     edge_attacks = np.zeros(len(window.source))
-    received = sent = np.zeros(len(nodes))
+    received: np.ndarray = np.zeros(len(nodes))
+    sent: np.ndarray = np.zeros(len(nodes))
     if len(attacks):
         nodes = np.union1d(nodes, [attacks.source, attacks.destination]).astype(np.int32)
         node_features = np.zeros((len(nodes), node_features.shape[1]), np.float32)
