@@ -87,12 +87,12 @@ def small(options: argparse.Namespace, job: Callable[[Data, int], Job]) -> None:
     models = "all" if options.models == MODELS else ",".join(options.models)
     command = [sys.executable, "-m", "benchmark", "run", "--models", models, "--dataset", data.name, "--json"]
     command += ["--seeds", options.seeds, "--epochs", options.epochs, "--workspace", options.workspace, "--force"]
+    # The plain loop does not stop early, so neither may we.
+    command += ["--set", f"patience={options.epochs}"]
     command += ["--data", data.path] if data.path else []
     started = time.perf_counter()
-    runs = json.loads(subprocess.run(list(map(str, command)), capture_output=True, check=True).stdout)
+    runs = json.loads(subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout)
     between = time.perf_counter()
-    if options.epochs > 10:
-        print("Early stopping may shorten our runs, and the references have none: use --epochs 10 or fewer.")
     apart(plain_loop, job(data, 0), options.seeds, options.epochs)
     print(f"\n`benchmark run --models {models} --seeds {options.seeds} --epochs {options.epochs}`: {len(runs)} runs")
     line("", "plain loop", "ours", "ratio")
@@ -128,8 +128,8 @@ def main() -> None:
     parser.add_argument("--optc", type=Path, help="OpTC logs and labels")
     parser.add_argument("--models", type=lambda text: tuple(text.split(",")), default=MODELS)
     parser.add_argument("--samples", type=int, help="training samples to time, in place of each section's number")
-    parser.add_argument("--seeds", type=int, default=10, help="of the whole run on small graphs")
-    parser.add_argument("--epochs", type=int, default=3, help="of the whole run on small graphs")
+    parser.add_argument("--seeds", type=int, default=3, help="of the whole run on small graphs")
+    parser.add_argument("--epochs", type=int, default=11, help="of that run; early stopping takes at least 11")
     parser.add_argument("--workspace", type=Path, help="keeps the prepared data; a temporary folder by default")
     parser.add_argument("--same-allocator", action="store_true", help="let the references keep freed memory too")
     options = parser.parse_args()

@@ -52,4 +52,4 @@ def _by_head(matrix: Tensor, heads: int) -> Tensor:
     if heads == 1:
         return matrix
     diagonal = torch.eye(heads, device=matrix.device).view(heads, 1, heads, 1)
-    return (matrix.unflatten(0, (heads, -1, 1)) * diagonal).view(len(matrix), -1)
+    return (matrix.view(heads, -1, 1, matrix.shape[1]) * diagonal).view(len(matrix), -1)

@@ -1,15 +1,23 @@
 """When an operation leaves plain torch for a faster form that only a CPU has."""
 
 import ctypes
+import os
 import platform
 from functools import cache
+from threading import get_ident
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import Function
 
 LARGE = 8192
 """From this many rows on, the faster forms repay their overhead. Smaller runs never load or compile them."""
+
+# oneDNN keeps code for its last 1,024 shapes. Most samples bring new ones, so that would only fill the heap.
+for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_capacity, "64")
 
 
 def is_large(tensor: Tensor, rows: int | None = None) -> bool:
@@ -18,10 +26,18 @@ def is_large(tensor: Tensor, rows: int | None = None) -> bool:
     )
 
 
+class Fused(Function):
+    """An operation with a backward pass of its own."""
+
+    @classmethod
+    def tensor(cls, *arguments: Any) -> Tensor:
+        return cls.apply(*arguments)  # type: ignore[no-any-return, no-untyped-call]
+
+
 def run(kernel: str, *arguments: Tensor | float) -> None:
     """Call a function of kernels.py on torch's number of threads. It writes its results into its last arguments."""
     kernels = _kernels()
-    kernels.use_threads(torch.get_num_threads())
+    kernels.use_threads(torch.get_num_threads(), get_ident())
     arrays = (each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments)
     getattr(kernels, kernel)(*arrays)
 
@@ -44,6 +60,6 @@ def _kernels() -> ModuleType:
     from benchmark.models.blocks import kernels
 
     # Numba shares torch's OpenMP pool, and resizes it on starting.
-    kernels.use_threads(threads)
+    kernels.use_threads(threads, get_ident())
     torch.set_num_threads(threads)
     return kernels

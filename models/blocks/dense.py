@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import Function
 from torch.nn import functional
 
 from benchmark.models.blocks import cpu
@@ -20,7 +19,7 @@ def linear(x: Tensor | Sequence[Tensor], weight: Tensor, bias: Tensor | None = N
     """`x @ weight.T + bias`, and then a ReLU if asked. `x` is [rows, inputs], or such parts to be read side by side."""
     parts = (x,) if isinstance(x, Tensor) else x
     if _is_heavy(parts[0], weight):
-        return _Linear.apply(weight, bias, relu, *parts)  # type: ignore[no-any-return]
+        return _Linear.tensor(weight, bias, relu, *parts)
     out = functional.linear(_joined(parts), weight, bias)
     return out.relu() if relu else out
 
@@ -54,7 +53,7 @@ class Dropout(nn.Dropout):
         if not self.training or not self.p:
             return x
         if cpu.is_large(x, x.numel() // 16):
-            return _Dropout.apply(x, int(torch.randint(2**62, ())), self.p)  # type: ignore[no-any-return]
+            return _Dropout.tensor(x, int(torch.randint(2**62, ())), self.p)
         return super().forward(x)
 
 
@@ -72,7 +71,7 @@ class LastOfGRU(nn.Module):
         state = sequence.new_zeros(sequence.shape[1], self.cell.hidden_size)
         for step, x in enumerate(sequence.unbind()):
             from_state = linear(state, state_weight, state_bias) if step else state_bias.expand(len(x), -1).contiguous()
-            state = _Gates.apply(linear(x, input_weight, input_bias), from_state, state)
+            state = _Gates.tensor(linear(x, input_weight, input_bias), from_state, state)
         return state
 
 
@@ -106,7 +105,7 @@ def _is_heavy(x: Tensor, weight: Tensor) -> bool:
     return cpu.is_large(x, x.shape[0] * max(weight.numel() // WIDE, 1)) and weight.shape[0] > 1
 
 
-class _Linear(Function):
+class _Linear(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, bias: Tensor | None, relu: bool, *parts: Tensor) -> Tensor:
         out = product(_joined(parts), weight.contiguous(), None if bias is None else bias.contiguous(), relu)
@@ -126,7 +125,7 @@ class _Linear(Function):
         )
 
 
-class _Dropout(Function):
+class _Dropout(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, x: Tensor, seed: int, rate: float) -> Tensor:
         ctx.seed, ctx.rate = seed, rate
@@ -136,10 +135,10 @@ class _Dropout(Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        return _Dropout.apply(grad, ctx.seed, ctx.rate), None, None
+        return _Dropout.tensor(grad, ctx.seed, ctx.rate), None, None
 
 
-class _Gates(Function):
+class _Gates(cpu.Fused):
     """A GRU step after its two products. The gates overwrite `from_input`, which nothing else reads."""
 
     @staticmethod

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import Function
 
 from benchmark.models.blocks import cpu
 from benchmark.models.blocks.dense import OUTER_ROWS, outer_sum, product
@@ -26,7 +25,7 @@ def edge_layer(
     of `weight` for it. The attributes are data, and get no gradient.
     """
     if edges.is_large:
-        return _EdgeLayer.apply(edges, attributes, weight, at_u, at_v, a, z)  # type: ignore[no-any-return]
+        return _EdgeLayer.apply(edges, attributes, weight, at_u, at_v, a, z)  # type: ignore[no-any-return, no-untyped-call]
     total, on_attributes = edges.source.gather(at_u) + edges.destination.gather(at_v), attributes
     if z is not None:
         u, v = edges.source.gather(z), edges.destination.gather(z)
@@ -39,7 +38,7 @@ def edge_layer(
 def pooled_layer(edges: Edges, x: Tensor, weight: Tensor, at_u: Tensor, w: Tensor) -> Tensor:
     """For each destination, the sum over its edges of `w * ReLU(at_u[u] + weight @ x)`. x and w are by edge."""
     if edges.is_large:
-        return _PooledLayer.apply(edges, x, weight, at_u, w)  # type: ignore[no-any-return]
+        return _PooledLayer.tensor(edges, x, weight, at_u, w)
     return edges.own.sum(edges.source.gather(at_u).addmm(x, weight.T).relu(), w)
 
 
@@ -51,7 +50,7 @@ def _inputs(source: Tensor, destination: Tensor, attributes: Tensor, z: Tensor |
     return out
 
 
-class _EdgeLayer(Function):
+class _EdgeLayer(cpu.Fused):
     """The inputs are the widest tensor of a step, so they are made again for the backward pass and not kept."""
 
     @staticmethod
@@ -90,7 +89,7 @@ class _EdgeLayer(Function):
         return None, None, to_weight, source.sum(to_edges), to_v, to_a.sum(0), to_z
 
 
-class _PooledLayer(Function):
+class _PooledLayer(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, edges: Edges, x: Tensor, weight: Tensor, at_u: Tensor, w: Tensor) -> Tensor:
         messages, out = product(x, weight.contiguous()), x.new_empty(edges.destination.size, len(weight))

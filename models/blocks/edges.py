@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import Function
 from torch.nn.functional import embedding_bag
 
 from benchmark.models.blocks import cpu
@@ -33,7 +32,7 @@ class Index:
     def gather(self, values: Tensor) -> Tensor:
         """[size, ...] -> [m, ...]"""
         if values.requires_grad and cpu.is_large(self.rows):
-            return _Gather.apply(self, values)  # type: ignore[no-any-return]
+            return _Gather.tensor(self, values)
         return values.index_select(0, self.rows)
 
     def sum(self, values: Tensor) -> Tensor:
@@ -104,21 +103,21 @@ class Edges:
                 0, self.destination.rows, values
             )
         if weights is not None and weights.dim() == 2:
-            return _Sum.apply(self, values, weights)  # type: ignore[no-any-return]
+            return _Sum.tensor(self, values, weights)
         weights = torch.ones(len(self.destination.rows)) if weights is None else weights
-        sums: Tensor = _Sum.apply(self, values.reshape(len(values), 1, values.shape[1:].numel()), weights[:, None])
+        sums = _Sum.tensor(self, values.reshape(len(values), 1, values.shape[1:].numel()), weights[:, None])
         return sums.reshape(len(sums), *values.shape[1:])
 
     def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
         """[m, heads] from queries [destinations, heads, k] and keys [sources, heads or 1, k]."""
         if self.is_large:
-            return _Dots.apply(self, queries, keys)  # type: ignore[no-any-return]
+            return _Dots.tensor(self, queries, keys)
         return (self.destination.gather(queries) * self.source.gather(keys)).sum(2)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """[m, heads], normalised over the edges of each destination."""
         if self.is_large:
-            return _Softmax.apply(self.destination, scores)  # type: ignore[no-any-return]
+            return _Softmax.tensor(self.destination, scores)
         ends = self.destination
         largest = scores.new_empty(ends.size, scores.shape[1])
         largest.scatter_reduce_(0, ends.rows[:, None].expand_as(scores), scores.detach(), "amax", include_self=False)
@@ -150,7 +149,7 @@ def _dots(edges: Edges, queries: Tensor, keys: Tensor) -> Tensor:
     return out
 
 
-class _Gather(Function):
+class _Gather(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, index: Index, values: Tensor) -> Tensor:
         ctx.index = index
@@ -161,7 +160,7 @@ class _Gather(Function):
         return None, ctx.index.sum(grad)
 
 
-class _Sum(Function):
+class _Sum(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, edges: Edges, values: Tensor, weights: Tensor) -> Tensor:
         ctx.edges, ctx.heads = edges, values.shape[1]
@@ -175,7 +174,7 @@ class _Sum(Function):
         return None, to_values, _dots(ctx.edges, grad, values) if ctx.needs_input_grad[2] else None
 
 
-class _Dots(Function):
+class _Dots(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, edges: Edges, queries: Tensor, keys: Tensor) -> Tensor:
         ctx.edges = edges
@@ -189,7 +188,7 @@ class _Dots(Function):
         return None, _weighted_sum(ctx.edges, keys, grad, queries.shape[1]), to_keys
 
 
-class _Softmax(Function):
+class _Softmax(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, index: Index, scores: Tensor) -> Tensor:
         weights = scores.new_empty(scores.shape)

@@ -5,6 +5,7 @@ One thread adds up each output in a fixed order, so results do not depend on the
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,7 +21,9 @@ f32 = np.float32
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 
-def use_threads(count: int) -> None:
+@lru_cache(maxsize=1)
+def use_threads(count: int, caller: int) -> None:
+    """Numba keeps this number for each calling thread, and is slow to set it."""
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
 
 

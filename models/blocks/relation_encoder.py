@@ -28,7 +28,8 @@ class RelationAwareEncoder(nn.Module):
         self.norm = nn.LayerNorm(hidden)
 
     def forward(self, graph: Graph) -> Tensor:
-        x, edges, project, first, second = graph.x, graph.edges, self.project.weight, *self.message.children()
+        x, edges, project = graph.x, graph.edges, self.project.weight
+        first, second = self.message.first, self.message.second
         on_u, on_v, on_e, on_r = first.weight.split(self._widths, 1)
         # m's last bias shifts all of a node's scores alike, and its alphas add up to 1 if it has any.
         hidden, scores = edge_layer(
