@@ -51,7 +51,7 @@ class Page:
         return {"section": section, "anchor": self._unique(slug(section.title)), "parts": parts}
 
     def _part(self, part: Table | Plot, section: Section) -> dict[str, Any]:
-        name = self._unique(f"{slug(section.title)}-{slug(part.name)}")
+        name = self._unique(f"{slug(part.name)}-{slug(section.title)}")
         if isinstance(part, Table):
             folder = "tables"
             files = {suffix: write(part, section).encode() for suffix, write in TABLE_FORMATS.items()}

@@ -37,7 +37,7 @@ def test_the_page_stands_alone_and_every_part_has_its_files(report, workspace):
         names = re.findall(rf'<{tag} [^>]*id="([^"]+)"', page)
         assert len(names) >= 3
         assert all((folder / place / f"{name}.{suffix}").stat().st_size for name in names for suffix in suffixes)
-    (table,) = folder.glob("tables/*strict-edge-leaderboard.csv")
+    (table,) = folder.glob("tables/edge-leaderboard-*.csv")
     means = [row["mean"] for row in report["leaderboards"][0]["metrics"]["edge_ap"]["models"]]
     assert [float(row["AP"]) for row in csv.DictReader(table.read_text().splitlines())] == pytest.approx(means)
 
