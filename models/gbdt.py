@@ -95,8 +95,7 @@ def grow(train: Rows, validation: Rows | None, settings: GBDTSettings, seed: int
 
     stopping = binned(validation) if validation and _has_both_classes(validation) else None
     booster = boost(binned(train), stopping, settings, seed)
-    count = 1 + np.argmax(booster.validation_score_[1:]) if booster.do_early_stopping_ else booster.n_iter_
-    forest = export(booster, count)
+    forest = export(booster, _best_round(booster, stopping) if stopping else booster.n_iter_)
     for split in zip(*np.nonzero(forest.feature >= 0), strict=True):
         feature = forest.feature[split] = varying[forest.feature[split]]
         forest.threshold[split] = bounds[feature][int(forest.threshold[split])]
@@ -115,7 +114,6 @@ def boost(train: Rows, validation: Rows | None, settings: GBDTSettings, seed: in
         max_features=settings.feature_share,
         max_bins=BINS,
         early_stopping=validation is not None,
-        scoring="average_precision",
         n_iter_no_change=PATIENCE,
         random_state=seed,
     )
@@ -126,6 +124,16 @@ def boost(train: Rows, validation: Rows | None, settings: GBDTSettings, seed: in
 def export(booster: Any, trees: int) -> Forest:
     # scikit-learn has no public way to read these trees. A test holds the result against its own scores.
     return Forest.of(booster._baseline_prediction.item(), [tree.nodes for (tree,) in booster._predictors[:trees]])
+
+
+def _best_round(booster: Any, validation: Rows) -> int:
+    """By weighted AP. scikit-learn's own scorer takes five times as long as growing a small tree."""
+    scores = []
+    for logits in booster.staged_decision_function(validation.features):
+        _, rank = np.unique(-logits, return_inverse=True)
+        found = np.bincount(rank, validation.weights * validation.labels)
+        scores.append(found @ (found.cumsum() / np.bincount(rank, validation.weights).cumsum()))
+    return 1 + int(np.argmax(scores))
 
 
 def _has_both_classes(rows: Rows) -> bool:

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.func import functional_call
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, silu
 from torch.nn.utils import parameters_to_vector
 
 from benchmark.datasets.rules import Task
 from benchmark.datasets.schema import Schema
 from benchmark.models.hawkes_inputs import CAMPAIGN_WIDTH, EVENTS, SCALES, Inputs, Reader
-from benchmark.models.hawkes_layers import Gates, Kernels, Messages
+from benchmark.models.hawkes_layers import AGAIN, CARRIES_ON, OWN_VICTIM, PIVOTS, VICTIM, Gates, Kernels, Messages
 from benchmark.models.history import History
 from benchmark.models.long_inputs import LAGS, NODE_MEMORY_COLUMNS, lags, pair_columns
 from benchmark.models.memory import ATTACKS
@@ -24,7 +24,7 @@ from benchmark.models.past import Candidates, Labels, Past, Scores
 from benchmark.models.snapshot import node_inputs
 
 WHO = {"unprovoked": 0.05, "carries_on": 0.5, "pivots": 0.1}
-HOST = {"attacks": 0.5, "anywhere": 0.1, "popular": 0.1, "victim": 0.1, "again": 0.1}
+HOST = {"attacks": 0.5, "anywhere": 0.1, "popular": 0.1, "victim": 0.1, "again": 0.1, "leaving": 0.5, "entering": 0.5}
 WHERE = {"anywhere": 0.2, "popular": 0.2, "victim": 0.2, "usual": 0.2, "own_victim": 0.2, "again": 0.2}
 """The terms of the intensity, each with its weight before training."""
 
@@ -35,7 +35,7 @@ class HawkesSettings(NeuralSettings):
     hidden: int = Field(16, ge=1, le=4096, description="d, the size of a node's and a pair's state")
     dropout: float = Field(0.0, ge=0, lt=1, description="the share of each node state that training drops")
     learning_rate: float = Field(1e-2, gt=0, description="AdamW's rate")
-    penalty: float = Field(0.02, ge=0, description="the weight in each window's loss of the layers' squared weights")
+    penalty: float = Field(0.01, ge=0, description="the weight in each window's loss of the layers' squared weights")
     averaging: int = Field(500, ge=1, description="about how many steps' weights are averaged for scoring")
     excitation: bool = Field(True, description="whether earlier attacks add terms to the intensity")
     long_attacks: bool = Field(True, description="whether attacks are remembered at half-lives above two windows")
@@ -52,6 +52,19 @@ ABLATIONS = {
     for name, field in HawkesSettings.model_fields.items()
     if field.annotation is bool
 }
+
+
+class Nodes(NamedTuple):
+    attacks: Tensor
+    """[3, nodes] how many pairs a node is expected to attack: in all, per usual event, and per earlier attack."""
+    attraction: Tensor
+    """[3, nodes] a node's share of all nodes, of all traffic, and of all earlier attacks."""
+    again: Tensor
+    """[nodes] the rate at which a node is attacked again."""
+    repeats: Tensor
+    """The campaign's factor for repeats."""
+    host_gates: Tensor
+    """[len(HOST), nodes]"""
 
 
 class TrainingScores(Scores):
@@ -85,7 +98,7 @@ class Hawkes(NeuralModel):
         self.as_source, self.as_destination = (nn.Linear(hidden, hidden, bias=False) for _ in range(2))
         self.kernels = Kernels()
         self.campaign = Gates(CAMPAIGN_WIDTH + hidden, [1.0] * (len(WHO) + 1)) if settings.campaign else None
-        self.node_gates = Gates(hidden, [*WHO.values(), *HOST.values(), 0.5, 0.5])
+        self.node_gates = Gates(hidden, [*WHO.values(), *HOST.values()])
         self.pair_gates = Gates(hidden, WHERE.values())
         self._layers = [layer for layer in self.modules() if isinstance(layer, nn.Linear)]
         self._learned = list(self.parameters())
@@ -107,46 +120,18 @@ class Hawkes(NeuralModel):
         source, destination = torch.cat([inputs.live, torch.stack([candidates.source, candidates.destination])], 1)
 
         recent = self.node_states(history, history.align(torch.cat([each.x for each in past.snapshots])))
-        h, p = (recent.index_select(0, history.row_of) + self.remembered(inputs.nodes)).relu_(), self.pair(table)
+        h, p = silu(recent.index_select(0, history.row_of) + self.remembered(inputs.nodes)), self.pair(table)
         if self.messages:
-            h = self.messages(h, p[:live].relu(), inputs)
+            h = self.messages(h, silu(p[:live]), inputs)
         h = self.dropout(h)
 
-        # Is a campaign active now, and who carries it out?
         kernels = self.kernels() * self.settings.excitation
-        sums = (
-            inputs.nodes[:, : 2 * len(ATTACKS)].view(len(h), 2, -1)[:, :, :SCALES].permute(2, 1, 0).contiguous().expm1()
-        )
-        (carries_on, _), (_, pivots), (_, again), (_, as_victim), (as_source, _) = torch.tensordot(kernels.T, sums, 1)
-        campaign = self._campaign(inputs, h)
-        who, host, from_pairs = self.node_gates(h).split([len(WHO), len(HOST), 2])
-        uniform = torch.full_like(again, 1 / len(h))
-        attacks = campaign[:-1] @ (who * torch.stack([uniform, carries_on, pivots]))
+        nodes = self._nodes(inputs, h, kernels)
+        z = p.index_select(0, row_of) + _at(self.as_source, h, source) + _at(self.as_destination, h, destination)
+        pairs = (self.pair_gates(silu(z)) * _pair_terms(nodes, table, kernels, row_of, source, destination)).sum(0)
+        hosts = self._hosts(inputs, nodes, pairs[:live], past.roster.hosts)
 
-        # Where will it go?
-        attraction = torch.stack(
-            [uniform, inputs.usual[:, 0], as_victim / (inputs.network_attacks @ kernels[:, 3] + 1)]
-        )
-        of_pair = table[:, :SCALES].expm1() @ kernels
-        own = torch.stack([table[:, EVENTS].expm1(), of_pair[:, 4], of_pair[:, 2] * campaign[-1]]).index_select(
-            1, row_of
-        )
-        shares = torch.stack([attacks, attacks * inputs.usual[:, 1], attacks / (as_source + 1)]).index_select(1, source)
-        where = torch.cat([attraction.index_select(1, destination) * shares[0], own[:2] * shares[1:], own[2:]])
-        z = (
-            p.index_select(0, row_of)
-            .add_(_at(self.as_source, h, source))
-            .add_(_at(self.as_destination, h, destination))
-        )
-        pairs = (self.pair_gates(z.relu_()) * where).sum(0)
-
-        expected = attacks[: past.roster.hosts].sum() * attraction
-        hosts = (host * torch.cat([attacks[None], expected, again[None] * campaign[-1]])).sum(0)
-        if self.messages:
-            hosts = hosts + (
-                from_pairs * torch.zeros_like(from_pairs).scatter_add(1, inputs.live, pairs[:live].expand(2, -1))
-            ).sum(0)
-        hosts, pairs = ((each + LEAST_INTENSITY).log() for each in (hosts[: past.roster.hosts], pairs))
+        hosts, pairs = ((each + LEAST_INTENSITY).log() for each in (hosts, pairs))
         if not (self.training and self.settings.live_negatives):
             return Scores(hosts, pairs[live:])
         scores, keys = TrainingScores(hosts, pairs[live:]), source * len(h) + destination
@@ -184,11 +169,37 @@ class Hawkes(NeuralModel):
                 scores = functional_call(self, averaged, sample, tie_weights=False)
             yield scores
 
+    def _nodes(self, inputs: Inputs, h: Tensor, kernels: Tensor) -> Nodes:
+        """Is a campaign active now, who carries it out, and whom does it go for?"""
+        by_role = inputs.nodes[:, : 2 * len(ATTACKS)].view(len(h), 2, -1).permute(2, 1, 0)[:SCALES]
+        sent, received = torch.tensordot(kernels.T, by_role.contiguous().expm1(), 1).unbind(1)
+        campaign, (who, host_gates) = self._campaign(inputs, h), self.node_gates(h).tensor_split([len(WHO)])
+        uniform, (popularity, per_event) = h.new_full((len(h),), 1 / len(h)), inputs.usual.T
+        attacks = campaign[:-1] @ (who * torch.stack([uniform, sent[CARRIES_ON], received[PIVOTS]]))
+        victims = received[VICTIM] / (inputs.network_attacks @ kernels[:, VICTIM] + 1)
+        return Nodes(
+            attacks=torch.stack([attacks, attacks * per_event, attacks / (sent[OWN_VICTIM] + 1)]),
+            attraction=torch.stack([uniform, popularity, victims]),
+            again=received[AGAIN] * campaign[-1],
+            repeats=campaign[-1],
+            host_gates=host_gates,
+        )
+
+    def _hosts(self, inputs: Inputs, nodes: Nodes, live: Tensor, hosts: int) -> Tensor:
+        attacks = nodes.attacks[:1]
+        at_ends = live.new_zeros(2, attacks.shape[1])
+        if self.messages:
+            at_ends = at_ends.scatter_add(1, inputs.live, live.expand(2, -1))
+        terms = torch.cat([attacks, attacks[:, :hosts].sum() * nodes.attraction, nodes.again[None], at_ends])
+        return (nodes.host_gates * terms).sum(0)[:hosts]
+
     def _campaign(self, inputs: Inputs, h: Tensor) -> Tensor:
         """A factor for each term of `WHO`, and one for repeats."""
         if not self.campaign:
             return h.new_ones(len(WHO) + 1)
-        loudest = torch.cat([h.index_select(0, inputs.involved), torch.zeros_like(h[:1])]).amax(0)
+        states = torch.cat([h.index_select(0, inputs.involved), torch.zeros_like(h[:1])])
+        # A soft maximum, so that several suspicious nodes count for more than one.
+        loudest = (2 * states).logsumexp(0) - math.log(len(states))
         return self.campaign.forward(torch.cat([inputs.campaign, loudest])[None]).squeeze(1)
 
     @torch.no_grad()
@@ -196,6 +207,16 @@ class Hawkes(NeuralModel):
         self.steps += 1
         share = (4 / (self.steps + 3)).clamp(min=1 / self.settings.averaging)
         self.average.lerp_(torch.cat([each.flatten() for each in self._learned]), share)
+
+
+def _pair_terms(
+    nodes: Nodes, table: Tensor, kernels: Tensor, row_of: Tensor, source: Tensor, destination: Tensor
+) -> Tensor:
+    """[len(WHERE), pairs] where will it go?"""
+    earlier = kernels.T @ table[:, :SCALES].expm1().T
+    own = torch.stack([table[:, EVENTS].expm1(), earlier[OWN_VICTIM], earlier[AGAIN] * nodes.repeats])
+    own, attacks = own.index_select(1, row_of), nodes.attacks.index_select(1, source)
+    return torch.cat([nodes.attraction.index_select(1, destination) * attacks[0], own[:2] * attacks[1:], own[2:]])
 
 
 def _at(layer: nn.Linear, h: Tensor, nodes: Tensor) -> Tensor:

@@ -30,7 +30,15 @@ EVENTS = len(ATTACKS) + TRAFFIC.index("events_mean")
 """The column in the table of pairs."""
 SENT, REACHED = map(NODE_MEMORY_COLUMNS.index, ("source_events_mean", "destination_active"))
 
-CAMPAIGN_COLUMNS = ("attacks_0.5", "attacks_2", "attacks_8", "day_sine", "day_cosine")
+CAMPAIGN_COLUMNS = (
+    "attacks_0.5",
+    "attacks_2",
+    "attacks_8",
+    "surprise_last",
+    "surprise_before_last",
+    "day_sine",
+    "day_cosine",
+)
 SILENCES = 7
 """The time since the last known attack is spread over the ages 1, 2, 4, ... so that its effect can rise and fall."""
 CAMPAIGN_WIDTH = len(CAMPAIGN_COLUMNS) + SILENCES

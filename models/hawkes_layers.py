@@ -9,6 +9,8 @@ from benchmark.models.hawkes_inputs import SCALES, Inputs
 from benchmark.models.memory import HALF_LIVES
 
 WIDEST_GATE = 15.0
+CARRIES_ON, PIVOTS, AGAIN, VICTIM, OWN_VICTIM = range(5)
+"""The columns of `Kernels`."""
 
 
 class Gates(nn.Linear):
@@ -41,7 +43,7 @@ class Kernels(nn.Module):
         self.register_buffer("unit", torch.stack([to_rate] * 3 + [torch.ones(SCALES)] * 2, 1), persistent=False)
 
     def forward(self) -> Tensor:
-        """[half-lives, (source, pivot, again, victim, own victim)]"""
+        """[half-lives, 5]"""
         return (3 * self.mixture).softmax(0) * self.unit
 
 
