@@ -123,7 +123,7 @@ def _transfer(title: str, _: StudyRecord, runs: pd.DataFrame, palette: Palette) 
         height = 0.7 + 2.0 * len(tasks) if by_mask else (0.7 + 0.28 * len(models)) * len(tasks)
         figure, axes = panels(len(tasks), len(PAPER_METRICS), height, sharey=not by_mask)
         style = {"hue": "factor.variant", "hue_order": list(models), "palette": colours, "linestyles": "", **POINTS}
-        style |= {"markers": list(markers.values()), "dodge": 0.55 if by_mask and len(models) > 1 else False}
+        style |= {"markers": list(markers.values()), "dodge": by_mask and min(0.55, 0.15 * (len(models) - 1))}
         for row, task in zip(axes, tasks, strict=True):
             for ax, (metric, name) in zip(row, PAPER_METRICS.items(), strict=True):
                 scores = runs.assign(score=runs.get(f"{task}_{metric}", float("nan")))
@@ -158,14 +158,15 @@ def _label_delay(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterat
             sns.barplot(
                 runs, x=delay, y="edge_coverage", order=_ascending(runs[delay]), color="#C9CED6", ax=axes[0, -1]
             )
-            axes[0, -1].set(ylabel="Share of attacked edges that are candidates", ylim=(0, 1))
+            axes[0, -1].set(ylabel="Edge coverage", ylim=(0, 1))
         for ax in axes[0]:
             ax.set_xlabel("Label delay in windows")
         legend(figure, {model: palette.handle(model) for model in runs["model"].unique()})
         return figure
 
     if columns:
-        yield Plot("curves", "AP when past attack labels arrive late", draw, OVER_SEEDS)
+        coverage = " Coverage is the share of attacked edges that are candidates." if shrinks else ""
+        yield Plot("curves", "AP when past attack labels arrive late", draw, OVER_SEEDS + coverage)
 
 
 def _efficiency(_: StudyRecord, runs: pd.DataFrame, palette: Palette) -> Iterator[Plot]:

@@ -57,7 +57,7 @@ def study_section(record: StudyRecord, runs: Mapping[str, "Run"], store: Store, 
             own += _ablation(model, [member for member in members if member.model == model], runs, store, palette)
         own += _published(record.kind, samples[dataset])
         if len(by_dataset) > 1:
-            own = [replace(part, name=f"{dataset}-{part.name}", title=f"{part.title}, {dataset}") for part in own]
+            own = [replace(part, name=f"{part.name}-{dataset}", title=f"{part.title}, {dataset}") for part in own]
         parts += own
     marks = sorted({mark for sample in samples.values() for mark in sample.marks})
     title = _title(record, list(samples.values()), [runs[m.run_id] for each in by_dataset.values() for m in each])

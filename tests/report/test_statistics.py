@@ -114,6 +114,10 @@ def test_identical_models_are_not_told_apart(skill):
     assert judgement.intervals["a"][0] <= judgement.mean("a") <= judgement.intervals["a"][1]
 
 
+def test_a_split_without_attacks_has_no_judgement():
+    assert judge({"a": [condensed(sheet_of(0, items=5))]}, "edge") is None
+
+
 def test_runs_on_other_windows_are_refused():
     with pytest.raises(UserError, match="different windows"):
         judge({"a": [sheet_of(0)], "b": [sheet_of(0, episodes=7)]}, "edge")

@@ -1,6 +1,7 @@
 """Sections for studies and published figures. The records file the fixture's runs as each kind of study would."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from benchmark.report.boards import boards_of
 from benchmark.report.canvas import Palette
 from benchmark.report.document import Plot, Table
 from benchmark.report.runs import contenders
+from benchmark.report.sections import results_section
 from benchmark.report.standings import Standings
 from benchmark.report.study_sections import study_section
 from benchmark.store import Store
@@ -61,6 +63,20 @@ def test_every_kind_has_figures_without_an_empty_panel(kind, runs, stored):
     figures = [part.draw() for part in section_of(kind, runs, stored).parts if isinstance(part, Plot)]
     assert figures
     assert all(drawn(ax) for figure in figures for ax in figure.axes)
+
+
+def test_a_board_with_the_edge_task_alone_has_one_column_of_panels(stored):
+    store, by_id = stored
+    (board,) = boards_of(contenders(by_id.values()))
+    sheets = {
+        name: [
+            replace(s, rankings={"edge": s.rankings["edge"]}, top={"edge": s.top["edge"]}) for s in each.sheets(store)
+        ]
+        for name, each in board.contenders.items()
+    }
+    parts = results_section(Standings.of(board, sheets), sheets, Palette([])).parts
+    assert not [part.name for part in parts if "node" in part.name]
+    assert [len(part.draw().axes) for part in parts if isinstance(part, Plot)] == [1, 3]
 
 
 def test_delays_are_in_order_and_the_points_are_the_runs(runs, stored):
