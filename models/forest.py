@@ -1,3 +1,4 @@
+# mypy: disable-error-code="untyped-decorator"
 """Boosted trees as plain arrays, scored without building a row of features for each candidate.
 
 A split that sends a row to the right rules out the leaves on its left, and the row ends in the leftmost leaf that

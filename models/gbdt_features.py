@@ -18,6 +18,9 @@ SIGNS = ("attacks_2", "attacks_inf", "surprise_last", "surprise_before_last")
 ATTACK_WINDOW_SHARE = 6
 """How many times more rows a window with attacks gives than a quiet one."""
 
+Drawn = tuple[Ints, NDArray[np.float64]]
+"""Items and their weights."""
+
 
 class Rows(NamedTuple):
     features: Floats
@@ -73,8 +76,7 @@ def sample_rows(example: Example, quota: float, rng: np.random.Generator) -> dic
 def _host_rows(features: Features, example: Example, quota: float, rng: np.random.Generator) -> Rows:
     attacked = example.labels.hosts.cpu().numpy() > 0
     positives, negatives = np.flatnonzero(attacked), np.flatnonzero(~attacked)
-    drawn = _draw(positives, quota, rng), _draw(negatives, quota, rng, features.node_signs[negatives])
-    hosts, weights = map(np.concatenate, zip(*drawn, strict=True))
+    hosts, weights = _joined(_draw(positives, quota, rng), _draw(negatives, quota, rng, features.node_signs[negatives]))
     return Rows(features.table(features.of_hosts(hosts)), attacked[hosts], weights)
 
 
@@ -88,19 +90,16 @@ def _pair_rows(features: Features, example: Example, quota: float, rng: np.rando
     benign = ~np.isin(features.live, positives)
     others, weights = _draw(keys[~attacked], quota / 3, rng)
     is_other = ~np.isin(others, features.live)
-    drawn = (
+    chosen, weights = _joined(
         _draw(positives, quota, rng),
         _draw(features.live[benign], quota * 2 / 3, rng, features.live_signs[benign]),
         (others[is_other], weights[is_other] * labels.negative_weight),
     )
-    chosen, weights = map(np.concatenate, zip(*drawn, strict=True))
     ends = (torch.from_numpy(end).to(candidates.source.device) for end in past.roster.pair_ends(chosen))
     return Rows(features.table(features.of_pairs(*ends)), np.isin(chosen, positives), weights)
 
 
-def _draw(
-    items: Ints, quota: float, rng: np.random.Generator, signs: Floats | None = None
-) -> tuple[Ints, NDArray[np.float64]]:
+def _draw(items: Ints, quota: float, rng: np.random.Generator, signs: Floats | None = None) -> Drawn:
     """About `quota` of the items, each with the inverse of its chance. Up to half the draws follow the signs."""
     share = np.ones(len(items)) / max(len(items), 1)
     if signs is not None and len(items) > quota:
@@ -109,6 +108,10 @@ def _draw(
     chance = np.minimum(quota * share, 1)
     drawn = rng.random(len(items)) < chance
     return items[drawn], 1 / chance[drawn]
+
+
+def _joined(*drawn: Drawn) -> Drawn:
+    return np.concatenate([items for items, _ in drawn]), np.concatenate([weights for _, weights in drawn])
 
 
 def _largest_at(rows: Tensor, values: Tensor, size: int) -> Tensor:

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="untyped-decorator"
 """Amounts by item and window, indexed so that an item's past can be summed up at any window in a few steps."""
 
 from collections.abc import Callable, Iterable

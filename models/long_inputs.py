@@ -11,6 +11,7 @@ from torch import Tensor
 from benchmark.datasets.schema import Ints, Schema
 from benchmark.models.history import History
 from benchmark.models.memory import ATTACKS, NEW_PEERS, ROLES, TRAFFIC
+from benchmark.models.memory_index import distinct
 from benchmark.models.past import Past
 from benchmark.models.snapshot import Snapshot, edge_inputs, node_inputs
 
@@ -79,7 +80,7 @@ def live_pairs(past: Past, *, attacked: bool = True) -> tuple[Tensor, Tensor]:
     parts: list[Ints] = [roster.pair_keys(nodes[source], nodes[destination])[forecast]]
     if attacked:
         parts.append(roster.pair_keys(past.attacks.source[latest], past.attacks.destination[latest]))
-    keys = torch.from_numpy(np.sort(np.concatenate(parts))).unique_consecutive().to(last.x.device)
+    keys = torch.from_numpy(distinct(parts)).to(last.x.device)
     return keys // len(roster), keys % len(roster)
 
 

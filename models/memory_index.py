@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pandas as pd
+import torch
 from numpy.typing import ArrayLike, NDArray
 
 from benchmark.datasets.dataset import Dataset
@@ -20,8 +20,8 @@ class MemoryIndex:
         self._dataset, self._roster = dataset, dataset.roster
         self.roles = np.arange(2 * len(self._roster)).reshape(-1, 2)
         self.network = self.roles.size
-        self._keys = pd.Index(self._distinct_pairs())
-        items = np.arange(self.network + len(self._keys) + 2)
+        self._keys = self._distinct_pairs()
+        items = np.arange(self.network + 1 + len(self._keys))
         self._pair_items = items[self.network + 1 :]
         clock = np.append(dataset.clock, dataset.clock[-1] + 1)
 
@@ -31,24 +31,28 @@ class MemoryIndex:
         self.new_peers = Ledger(self.network + 1, clock, (), self._new_peers)
 
     def pairs(self, source: NDArray[np.integer], destination: NDArray[np.integer]) -> Ints:
-        return self._pair_items[self._keys.get_indexer(self._roster.pair_keys(source, destination))]
+        keys = self._roster.pair_keys(destination, source)
+        rows = self._keys.searchsorted(keys)
+        return self._pair_items[np.where(self._keys[rows] == keys, rows, -1)]
 
     def _distinct_pairs(self) -> Ints:
+        """Sorted by destination, as the windows are. The last key is above all others, and is the unknown pair's."""
         attacks = self._dataset.attacks
-        parts, pending = [self._roster.pair_keys(attacks.source, attacks.destination)], 0
+        parts = [np.append(self._roster.pair_keys(attacks.destination, attacks.source), len(self._roster) ** 2)]
+        pending = 0
         for window in self._dataset.windows:
-            parts.append(self._roster.pair_keys(window.source, window.destination))
+            parts.append(self._roster.pair_keys(window.destination, window.source))
             pending += len(parts[-1])
             if pending > max(PAIRS_AT_ONCE, len(parts[0])):
-                parts, pending = [pd.unique(np.concatenate(parts))], 0
-        return np.sort(pd.unique(np.concatenate(parts)))
+                parts, pending = [distinct(parts)], 0
+        return distinct(parts)
 
     def _traffic(self) -> Iterator[Entries]:
         for position, window in enumerate(self._dataset.windows):
             events, sent_and_received = window.edge_features[:, 0], window.node_features[:, 1::-1]
-            items = [self.pairs(window.source, window.destination), self.roles[window.nodes].ravel(), [self.network]]
+            items = [self.pairs(window.source, window.destination), self.roles[window.nodes].ravel()]
             amounts = np.concatenate([events, sent_and_received.ravel(), [events.sum()]])
-            yield _entries(position, np.concatenate(items)[amounts > 0], amounts[amounts > 0])
+            yield _entries(position, np.append(np.concatenate(items), self.network)[amounts > 0], amounts[amounts > 0])
 
     def _attacks(self) -> Iterator[Entries]:
         attacks = self._dataset.attacks
@@ -60,11 +64,18 @@ class MemoryIndex:
     def _new_peers(self) -> Iterator[Entries]:
         first = self.first_seen[self._pair_items[:-1]]
         order = np.argsort(first)[: np.count_nonzero(first < len(self._dataset))]
-        yield from self._by_role(first[order], *self._roster.pair_ends(self._keys.to_numpy()[order]))
+        destination, source = self._roster.pair_ends(self._keys[order])
+        yield from self._by_role(first[order], source, destination)
 
     def _by_role(self, position: Ints, source: Ints, destination: Ints) -> Iterator[Entries]:
         for items in (self.roles[source, 0], self.roles[destination, 1], np.full(len(source), self.network)):
             yield _entries(position, items, 1)
+
+
+def distinct(parts: list[Ints]) -> Ints:
+    """The sorted union. NumPy's `unique` hashes integers, which is several times slower."""
+    keys: Ints = torch.from_numpy(np.sort(np.concatenate(parts))).unique_consecutive().numpy()
+    return keys
 
 
 def _entries(position: ArrayLike, items: Ints, amount: ArrayLike) -> Entries:
