@@ -74,7 +74,7 @@ class Layout(NamedTuple):
     """Worker processes, and the threads of each. With no workers, the command computes in its own process."""
 
     processes: int
-    threads: int = 0
+    threads: int
 
 
 def choose_layout(
@@ -84,11 +84,13 @@ def choose_layout(
 
     The seconds `spent` on earlier runs count too: a study that sends its runs in small batches is still a long job.
     """
-    if not runs or jobs == 1 or any(run.spec.efficiency for run in runs):
-        return Layout(0)
-    if jobs is None and spent + sum(run.seconds for run in runs) < SECONDS_WORTH_WORKERS:
-        return Layout(0)
+    if not runs or any(run.spec.efficiency for run in runs):
+        return Layout(0, torch.get_num_threads())
     cores, is_small = joblib.cpu_count(), max(run.edges for run in runs) < SMALL_GRAPH_EDGES
+    # A small graph gets one thread wherever it runs, so that not even rounding depends on the number of workers.
+    own_process = Layout(0, 1 if is_small else torch.get_num_threads())
+    if jobs == 1 or (jobs is None and spent + sum(run.seconds for run in runs) < SECONDS_WORTH_WORKERS):
+        return own_process
     if devices[0].type == "cuda":
         wanted = len(devices) * (PROCESSES_PER_GPU_FOR_SMALL_GRAPHS if is_small else 1)
     else:
@@ -96,7 +98,7 @@ def choose_layout(
     fitting = int(psutil.virtual_memory().available // max(run.memory for run in runs))
     processes = max(1, min(jobs or wanted, cores, fitting, len(runs)))
     if is_small:
-        return Layout(0) if jobs is None and processes == 1 else Layout(processes, 1)
+        return own_process if jobs is None and processes == 1 else Layout(processes, 1)
     # Even one large run gets a worker, so that the command outlives it if it exhausts memory.
     return Layout(processes, min(cores // processes, torch.get_num_threads()))
 

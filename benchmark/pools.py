@@ -29,8 +29,8 @@ def deliver_next(inbox: Inbox, receive: Receive) -> None:
 class OwnProcess:
     room = 1
 
-    def __init__(self, device: torch.device) -> None:
-        self._executor = Executor(device)
+    def __init__(self, device: torch.device, threads: int) -> None:
+        self._executor, self.threads = Executor(device), threads
         self._job: Job | None = None
 
     def submit(self, job: Job) -> None:
@@ -47,7 +47,13 @@ class OwnProcess:
             with suppress(Exception):
                 receive(job.identity.key, step)
 
-        receive(job.identity.key, self._executor.perform(job, send))
+        callers_threads = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            outcome = self._executor.perform(job, send)
+        finally:
+            torch.set_num_threads(callers_threads)
+        receive(job.identity.key, outcome)
 
     def close(self) -> None:
         self._job = None

@@ -172,8 +172,8 @@ class Runner:
             if not isinstance(pool, Cluster):
                 pool = Cluster(str(self.scheduler), setup, self.store.workspace_id)
         elif not layout.processes:
-            if not isinstance(pool, OwnProcess):
-                pool = OwnProcess(self.devices[0])
+            if not isinstance(pool, OwnProcess) or pool.threads != layout.threads:
+                pool = OwnProcess(self.devices[0], layout.threads)
         elif isinstance(pool, LocalWorkers) and pool.threads == layout.threads:
             pool.room = layout.processes
         else:

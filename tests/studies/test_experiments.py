@@ -176,13 +176,14 @@ def test_the_list_of_studies_needs_no_heavy_library():
 @pytest.mark.parametrize(
     ("runs", "seconds", "edges", "jobs", "gpus", "free", "layout"),
     [
-        (3, 1, 100, None, 0, 99, Layout(0)),
+        (3, 1, 100, None, 0, 99, Layout(0, 1)),
         (3, 1, 100, 2, 0, 99, Layout(2, 1)),
         (50, 9, 100, None, 0, 99, Layout(8, 1)),
-        (50, 9, 100, 1, 0, 99, Layout(0)),
+        (50, 9, 100, 1, 0, 99, Layout(0, 1)),
         (50, 9, 100, 64, 0, 99, Layout(8, 1)),
         (50, 9, 100, 8, 0, 3, Layout(3, 1)),
         (50, 999, 40_000, None, 0, 99, Layout(1, 8)),
+        (50, 999, 40_000, 1, 0, 99, Layout(0, 8)),
         (50, 999, 40_000, 4, 0, 99, Layout(4, 2)),
         (50, 999, 40_000, None, 2, 99, Layout(2, 4)),
     ],
