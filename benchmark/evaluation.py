@@ -48,12 +48,8 @@ class _Scored(NamedTuple):
 
     def without(self, tally: Tally, items: Ints) -> Tally:
         """The tally with these items no longer among its negatives."""
-        if not len(items):
-            return tally
         scores = self.of(items)
-        scores = scores[scores > NOT_A_CANDIDATE]
-        counts = np.append(tally.negative_counts, np.full(len(scores), -1))
-        return Tally(tally.positives, np.append(tally.negatives, scores), counts)
+        return tally._replace(taken_out=np.append(tally.taken_out, scores[scores > NOT_A_CANDIDATE]))
 
 
 def forecasts(model: Model, problem: Problem, split: Split) -> Iterator[Forecast]:

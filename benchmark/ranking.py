@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from benchmark.datasets.schema import Floats, Ints
@@ -14,15 +15,19 @@ NOT_A_CANDIDATE = -np.inf
 
 
 class Tally(NamedTuple):
-    """One window's scores. Negatives are counted by value; a count below zero takes items back out."""
+    """One window's scores. A split's tallies are all held at once, so they are small, and views share their arrays."""
 
     positives: Floats
     negatives: Floats
-    negative_counts: Ints
+    """Distinct and ascending."""
+    negative_counts: NDArray[np.integer]
+    taken_out: Floats = np.empty(0, np.float32)
+    """The scores of items that were counted among the negatives and are none."""
 
     @classmethod
     def of(cls, positives: Floats, negatives: Floats) -> Self:
-        return cls(positives, *np.unique(negatives, return_counts=True))
+        values, counts = np.unique(negatives, return_counts=True)
+        return cls(positives, values, counts.astype(np.min_scalar_type(counts.max(initial=0))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +46,12 @@ class Ranking:
         positives, negatives = [], []
         for window in windows:
             positives.append((np.searchsorted(levels, window.positives), np.ones(len(window.positives), np.int64)))
-            level = np.searchsorted(levels, window.negatives)
-            bins = 2 * level + (padded[level] == window.negatives)
+            scores = np.append(window.negatives, window.taken_out)
+            counts = np.append(window.negative_counts, np.full(len(window.taken_out), -1))
+            level = np.searchsorted(levels, scores)
+            bins = 2 * level + (padded[level] == scores)
             starts = np.flatnonzero(np.append(True, bins[1:] != bins[:-1])[: len(bins)])
-            negatives.append((bins[starts], np.add.reduceat(window.negative_counts, starts)))
+            negatives.append((bins[starts], np.add.reduceat(counts, starts)))
         return cls(levels, _rows(positives, len(levels)), _rows(negatives, 2 * len(levels) + 1))
 
     def pooled(self) -> tuple[Ints, Ints]:

@@ -1,5 +1,6 @@
 """Views of the truth, and the stored scores, against a plain table of every item."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -93,3 +94,16 @@ def test_persistence_is_the_sum_of_inverse_ages(delay):
     assert np.exp(edges) == pytest.approx(
         [expected((attacks.source == s) & (attacks.destination == d)) for s in range(12) for d in range(15)], abs=1e-5
     )
+
+
+def test_a_long_split_is_held_in_a_few_bytes_for_each_score():
+    problem, rng = Problem(toy_dataset(hosts=100, windows=1000, edges=10)), np.random.default_rng(0)
+    windows, pairs = len(problem.targets["test"]), len(problem.candidate_keys(0))
+    scores = ((np.zeros(100, np.float32), rng.random(pairs, np.float32)) for _ in range(windows))
+    tracemalloc.start()
+    try:
+        evaluate(problem, "test", scores, ["edge"])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak / (windows * pairs) < 8
