@@ -40,7 +40,7 @@ class Problem:
         self.dataset, self.roster, self.device = dataset, dataset.roster, device
         self.label_delay = label_delay if dataset.rules.label_features else "never"
         self.targets = split_targets(dataset)
-        self.scaler = scaler or self._fit_scaler()
+        self._given_scaler = scaler
         self._clock = np.append(dataset.clock, dataset.clock[-1] + 1)
         self._capture_starts = np.array([capture.start for capture in dataset.captures])
         attacks = dataset.attacks
@@ -48,6 +48,11 @@ class Problem:
         self._archive = Archive(dataset, device)
         memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
         self._cache: LRUCache[Hashable, Any] = LRUCache(memory * CACHE_SHARE_OF_MEMORY, getsizeof=_bytes_held)
+
+    @cached_property
+    def scaler(self) -> Scaler:
+        """Fitted on first use, as listing candidates and judging outside scores need none."""
+        return self._given_scaler or self._fit_scaler()
 
     def past(self, target: int, history: int) -> Past:
         return self._cached(("past", target, history), lambda: self._build_past(target, history))

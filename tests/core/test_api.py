@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from sklearn.metrics import average_precision_score
 
 import benchmark
 from benchmark.datasets.errors import UserError
+from benchmark.lazy_sequence import LazySequence
 from tests.core.support import START, event_table
 
 EVENTS = event_table(seed=3)
@@ -64,3 +67,10 @@ def test_scores_too_close_for_single_precision_keep_their_order(dataset):
 def test_bad_predictions_are_refused(dataset, columns, message):
     with pytest.raises(UserError, match=message):
         benchmark.score_predictions(dataset, hosts=pd.DataFrame(columns))
+
+
+def test_listing_candidates_reads_no_training_windows(dataset):
+    read = []
+    watched = replace(dataset, windows=LazySequence(range(40), lambda at: read.append(at) or dataset.windows[at]))
+    assert len(benchmark.candidate_links(replace(watched, rules=replace(dataset.rules, candidates="recent")), 35))
+    assert read == list(range(29, 35))
