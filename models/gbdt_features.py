@@ -10,7 +10,16 @@ from torch import Tensor
 from benchmark.datasets.rules import Task
 from benchmark.datasets.schema import Floats, Ints
 from benchmark.models.forest import Part
-from benchmark.models.long_inputs import live_pairs, network_table, node_columns, node_table, pair_columns, pair_table
+from benchmark.models.long_inputs import (
+    NETWORK_COLUMNS,
+    live_pairs,
+    network_table,
+    node_columns,
+    node_table,
+    pair_columns,
+    pair_table,
+)
+from benchmark.models.memory import ATTACKS, ROLES
 from benchmark.models.past import Example, Past
 
 SIGNS = ("attacks_2", "attacks_inf", "surprise_last", "surprise_before_last")
@@ -35,7 +44,7 @@ class Features:
     def __init__(self, past: Past) -> None:
         self.past, schema = past, past.roster.schema
         of_nodes, of_pairs = node_columns(schema), pair_columns(schema)
-        node_signs = [of_nodes.index(f"{role}_{name}") for role in ("source", "destination") for name in SIGNS]
+        node_signs = [of_nodes.index(f"{role}_{name}") for role in ROLES for name in SIGNS]
         pair_signs = [of_pairs.index(name) for name in (*SIGNS, "novelty")]
         lagged = [of_nodes.index(f"last:{name}") for name in schema.node_features]
 
@@ -63,6 +72,12 @@ class Features:
     def table(self, parts: list[Part]) -> Floats:
         shared = np.broadcast_to(self.network, (len(parts[0].row_of), len(self.network)))
         return np.hstack([shared, *(part.columns[:, part.row_of].T for part in parts)])
+
+
+def rising_columns(task: Task) -> list[int]:
+    """The columns of an item's own attack history. More of it may never lower a score."""
+    first = len(NETWORK_COLUMNS) + len(ROLES) * len(SIGNS)
+    return list(range(first, first + len(ATTACKS) * (len(ROLES) if task == "node" else 1)))
 
 
 def sample_rows(example: Example, quota: float, rng: np.random.Generator) -> dict[Task, Rows]:

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 from benchmark.models import gbdt
 from benchmark.models.forest import Part
 from benchmark.models.gbdt import GBDT, GBDTSettings, boost, export, grow
-from benchmark.models.gbdt_features import Features, Rows, sample_rows
+from benchmark.models.gbdt_features import Features, Rows, rising_columns, sample_rows
 from benchmark.problem import Problem
 from tests.toy import toy_dataset
 
@@ -80,6 +80,25 @@ def test_it_fits_with_hardly_any_attacks_and_none_in_validation(attacks):
         assert scores.isfinite().all()
         assert scores.max() < 0
         assert attacks or len(scores.unique()) == 1
+
+
+def test_the_constrained_columns_are_the_items_own_attacks():
+    past, candidates, _ = Problem(toy_dataset()).example(20, 6)
+    features, ends = Features(past), (candidates.source, candidates.destination)
+    hosts, pairs = features.table(features.of_hosts(np.arange(12))), features.table(features.of_pairs(*ends))
+    np.testing.assert_allclose(
+        hosts[:, rising_columns("node")], past.memory.nodes().attacks[:12].flatten(1).log1p(), 1e-6
+    )
+    np.testing.assert_allclose(pairs[:, rising_columns("edge")], past.memory.pairs(*ends).attacks.log1p(), 1e-6)
+
+
+def test_bolder_trees_win_where_the_constraint_is_wrong():
+    features = np.random.default_rng(0).normal(size=(200, 1)).astype(np.float32)
+    rows, schema = Rows(features, features[:, 0] < -1, np.ones(200)), toy_dataset().schema
+    for rival in (True, False):
+        forest = GBDT(schema, GBDTSettings(trees=5, rival=rival))._best_forest(rows, rows, [0])
+        logits = forest.logits(np.empty(0, np.float32), [Part(features.T, np.arange(200))])
+        assert (average_precision_score(rows.labels, logits) > 0.9) == rival
 
 
 def test_damaged_weights_are_refused():
