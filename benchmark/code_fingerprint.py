@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmark.plugins import plugin_files
+from benchmark.plugins import code_as_loaded, plugin_files
 
 # These matter only through the data's fingerprint and the settings. The top package leads to the whole API.
 NOT_FOLLOWED = ("benchmark", "benchmark.specs", "benchmark.plugins", "benchmark.formats", "benchmark.datasets.errors")
@@ -60,7 +60,7 @@ def _code_of(name: str) -> _Code:
     path = Path(file) if file else _file_of(name)
     if path is None:
         raise ValueError(f"The code of {name} has no file, so its runs could not be told apart.")
-    text = importlib.util.decode_source(path.read_bytes())
+    text = importlib.util.decode_source(code_as_loaded(path))
     if code is None or (code.path, code.digest) != (path, digest(text)):
         imports = _imports(text, name if path.name == "__init__.py" else name.rpartition(".")[0])
         code = _Code(path, digest(text), tuple(each for each in imports if _is_followed(each, name)))

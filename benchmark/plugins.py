@@ -119,6 +119,11 @@ def plugin_files() -> tuple[Path, ...]:
     return tuple(_loaded_files)
 
 
+def code_as_loaded(path: Path) -> bytes:
+    """A plugin file may have been edited since it was loaded. Any other file is read now."""
+    return _loaded_files.get(path) or path.read_bytes()
+
+
 def load_plugin_file(path: Path) -> None:
     """Make the file's models and data sets available. A file that has changed is loaded again."""
     if not path.is_file():

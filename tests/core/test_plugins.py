@@ -12,6 +12,7 @@ import pytest
 import benchmark
 from benchmark.conformance import check_model
 from benchmark.datasets.errors import UserError
+from benchmark.identity import model_code
 from benchmark.plugins import MODELS
 from tests.core.support import BUILT_IN, command, event_table
 
@@ -149,3 +150,11 @@ def test_the_example_package_works_once_installed_even_beside_a_broken_one(tmp_p
     assert "and faulty both have a model 'random'" in done.stderr
     checked = cli("models", "check", "hetero-sage")
     assert checked.returncode == 0, checked.stdout
+
+
+def test_a_run_is_keyed_on_the_code_that_was_loaded(new_file):
+    benchmark.load_plugin(new_file)
+    new_file.write_text(new_file.read_text().replace("torch.relu", "torch.tanh"))
+    before_reloading = model_code("my-idea")
+    benchmark.load_plugin(new_file)
+    assert model_code("my-idea") != before_reloading
