@@ -41,6 +41,8 @@ def load_model(store: Store, run_id: str) -> SavedModel:
         run = max(seeds, key=lambda seed: seed.data.metrics["val_score"], default=run)
     if run.info.status != "FINISHED" or "val_score" not in run.data.metrics:
         raise UserError(f"The run {run.info.run_id} ({run.info.run_name}) has no trained model: it did not finish one.")
+    if run.data.tags["purpose"] == "tuning":
+        raise UserError(f"The run {run.info.run_id} is a tuning trial, which keeps no weights. Run its settings first.")
     with tempfile.TemporaryDirectory(dir=store.scratch) as scratch:
         return SavedModel.load(store.download(run.info.run_id, FOLDER_NAME, Path(scratch)))
 
