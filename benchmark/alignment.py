@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmark.datasets.dataset import Dataset
 from benchmark.datasets.errors import UserError
-from benchmark.datasets.schema import Ints, Roster, Schema
+from benchmark.datasets.layout import CONNECTS
+from benchmark.datasets.schema import HOST, Ints, Roster, Schema
 from benchmark.datasets.window import Attacks, Window
 from benchmark.lazy_sequence import LazySequence
 
@@ -71,5 +72,7 @@ def _require_inputs(own: Schema, schema: Schema) -> None:
     missing = [name for name in schema.edge_features if name not in own.edge_features]
     missing = missing or [name for name in schema.node_features if name not in own.node_features]
     missing += [f"{name} nodes" for name in schema.node_types if name not in own.node_types]
+    if CONNECTS not in schema.relations and [each for each in own.relations if each.destination == HOST] == [CONNECTS]:
+        missing.append("edge types")
     if missing:
         raise UserError(f"The log lacks inputs that the model was trained on: {', '.join(missing)}.")

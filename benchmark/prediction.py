@@ -10,21 +10,16 @@ import pandas as pd
 
 from benchmark.alignment import aligned
 from benchmark.datasets.dataset import Dataset
-from benchmark.datasets.errors import UserError
 from benchmark.datasets.schema import Ints
 from benchmark.evaluation import highest
+from benchmark.later_log import open_later_log
 from benchmark.models.past import Past
-from benchmark.plugins import DATASETS
 from benchmark.problem import Problem
 from benchmark.saved_model import SavedModel
-from benchmark.specs import DataSpec
 from benchmark.splits import RECENT
 
 if TYPE_CHECKING:
     from benchmark.datasets.source import Data
-
-ABOUT_THE_TRAINING_LOG = ("start", "end", "labels", "key", "hosts", "seed")
-"""Data set settings that say nothing of the format, so they are not carried over to another log."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +36,7 @@ def predict_with(
     saved: SavedModel, data: "Data", workspace: Path, top: int | None = 10, settings: Mapping[str, Any] | None = None
 ) -> Prediction:
     """`settings` say how to read this log where it differs from the training log. `top=None` ranks everything."""
-    log = _open_log(saved, data, dict(settings or {}), workspace)
+    log = open_later_log(saved, data, dict(settings or {}), workspace)
     dataset = aligned(replace(log, rules=replace(log.rules, notes=())), saved.model.schema)
     problem, target, roster = Problem(dataset, saved.label_delay, scaler=saved.scaler), len(dataset), dataset.roster
     past, keys = problem.past(target, saved.model.settings.history), problem.candidate_keys(target)
@@ -63,28 +58,6 @@ def predict_with(
     seconds = dataset.schema.window_seconds
     notes = dataset.rules.notes + (("The log is simulated.",) if dataset.origin == "simulated" else ())
     return Prediction(past.clock * seconds, (past.clock + 1) * seconds, pd.concat(tables, ignore_index=True), notes)
-
-
-def _open_log(saved: SavedModel, data: "Data", given: dict[str, Any], workspace: Path) -> Dataset:
-    settings = {name: value for name, value in saved.dataset_settings.items() if name not in ABOUT_THE_TRAINING_LOG}
-    without_labels = {name: value for name, value in (settings | given).items() if name != "benign"}
-    if "label" in DATASETS.load(saved.dataset).Settings.model_fields:
-        without_labels["label"] = "none"
-    # Always `strict`: the paper's protocol reads periods and clocks in its own way, and needs the future.
-    unlabelled = DataSpec(saved.dataset, data, without_labels)
-    if saved.label_delay == "never":
-        return unlabelled.open(workspace)
-    try:
-        dataset, cause = DataSpec(saved.dataset, data, settings | given).open(workspace), "This log has none."
-        if dataset.reading.labelled:
-            return dataset
-    except UserError as error:
-        unlabelled.open(workspace)
-        cause = f"They could not be read: {error}"
-    raise UserError(
-        f"The model was trained with past attack labels as inputs (label_delay={saved.label_delay}). {cause} "
-        "Give the log its labels, or train a model that needs none with --set label_delay=never."
-    )
 
 
 def _evidence(dataset: Dataset, past: Past, source: Ints, destination: Ints | None, labelled: bool) -> dict[str, Any]:

@@ -48,7 +48,6 @@ class Flows(Source):
     original_flows: ClassVar[int]
     file_names: ClassVar[tuple[str, ...]] = ()
     """Words that pick the files to read, in order of preference. If none occurs in a name, all files are read."""
-    scenario: ClassVar[tuple[float | None, float | None]] = (None, None)
     capture_gap: ClassVar[int | None] = 6 * HOUR
     literal_clock_under_paper: ClassVar[bool] = False
 
@@ -103,10 +102,6 @@ class Flows(Source):
         if counts["literal"]:
             self.notes.append("The 12-hour clock is read literally: training is on the afternoon, test on the morning.")
 
-    def period(self) -> tuple[float | None, float | None]:
-        start, end = super().period()
-        return self.scenario[0] if start is None else start, self.scenario[1] if end is None else end
-
     def origin(self, timeline: Timeline, reading: Reading) -> Origin:
         if not TESTBED_TIME[0] <= timeline.starts[0] <= TESTBED_TIME[1]:
             return "own"
@@ -135,6 +130,7 @@ class Wednesday(Flows):
 
     original_flows = 692_703
     file_names = ("wednesday",)
+    part_of = "cicids2017"
     scenario = (WEDNESDAY, THURSDAY)
     literal_clock_under_paper = protocol_shapes_graphs = True
 
@@ -151,6 +147,7 @@ class PortScan(Flows):
 
     original_flows = 286_467
     file_names = ("portscan", "friday")
+    part_of = "cicids2017"
     scenario = (FRIDAY + 16 * HOUR, FRIDAY + 18.5 * HOUR)
     capture_gap = None
 

@@ -66,6 +66,10 @@ class Source(ABC):
     """A sentence for the user who has no data yet."""
     protocol_shapes_graphs: ClassVar[bool] = True
     """False if only `rules` reads the protocol, so that both protocols share one cache."""
+    scenario: ClassVar[tuple[float | None, float | None]] = (None, None)
+    """The period that is read unless the settings name another."""
+    part_of: ClassVar[str | None] = None
+    """For a scenario, the data set that reads any log of its format. `predict` reads with that one."""
 
     def __init__(self, data: Data, settings: Settings, protocol: Protocol) -> None:
         self.data, self.settings, self.protocol = data, settings, protocol
@@ -109,7 +113,8 @@ class Source(ABC):
 
     def period(self) -> tuple[float | None, float | None]:
         """The start and end, in seconds, outside which events are left out and counted as skipped."""
-        return parse_moment(self.settings.start, "dataset.start"), parse_moment(self.settings.end, "dataset.end")
+        start, end = parse_moment(self.settings.start, "dataset.start"), parse_moment(self.settings.end, "dataset.end")
+        return self.scenario[0] if start is None else start, self.scenario[1] if end is None else end
 
     def rules(self, timeline: Timeline) -> Rules:
         """By default 60/20/20, with all pairs as candidates in a small graph and the recent ones in a large."""

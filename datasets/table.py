@@ -54,7 +54,7 @@ class Table(Source):
 
     def events(self) -> Iterator[pl.DataFrame]:
         parts = sorted({part for _, columns in self._sheets for part in columns})
-        times, labels = TimeReader(self.settings.time_format), LabelReader(self.settings.benign)
+        times, labels = TimeReader(self.settings.time_format), LabelReader(self.settings)
         listed = ListedAttacks(self._listed_keys()) if self._label_files else None
         for sheet, columns in self._sheets:
             if "label" in parts and "label" not in columns and EMPTY not in labels.benign:
@@ -152,7 +152,7 @@ class Table(Source):
         return {"key": position}
 
     def _listed_keys(self) -> Iterator[pl.Series]:
-        times, labels = TimeReader(self.settings.time_format), LabelReader(self.settings.benign)
+        times, labels = TimeReader(self.settings.time_format), LabelReader(self.settings)
         for sheet in self._label_sheets:
             columns = self._key_column(sheet) or find_parts(sheet, self.settings, REQUIRED)
             if "key" not in columns and not set(REQUIRED) <= set(columns):

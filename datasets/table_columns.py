@@ -41,6 +41,7 @@ class TableSettings(Source.Settings):
     destination: str | None = Field(None, description="The column of hosts that receive it.")
     label: str | None = Field(None, description="The column of labels, or none.")
     benign: Words | None = Field(None, description="The labels that mean no attack.")
+    check_benign: bool = Field(True, description="Whether each of them must occur in the log.")
     labels: str | None = Field(None, description="A separate file that lists the attacks.")
     key: str | None = Field(None, description="The column that joins that file to the log.")
     edge_type: str | None = Field(None, description="The column whose values are edge types, or none.")

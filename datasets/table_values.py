@@ -6,6 +6,7 @@ import polars as pl
 
 from benchmark.datasets.errors import UserError
 from benchmark.datasets.rows import Rows, by_value
+from benchmark.datasets.table_columns import TableSettings
 from benchmark.datasets.times import TimeReader
 
 EMPTY = "(empty)"
@@ -66,9 +67,9 @@ def note_spellings(rows: Rows, events: pl.DataFrame, spellings: dict[str, str]) 
 class LabelReader:
     """Tells attacks from benign rows, and notices a `benign` setting that fits no row."""
 
-    def __init__(self, benign: tuple[str, ...] | None) -> None:
-        self._named = benign
-        words = pl.Series([word or EMPTY for word in benign or USUAL_BENIGN])
+    def __init__(self, settings: TableSettings) -> None:
+        self._named, self._each_must_occur = settings.benign, settings.check_benign
+        words = pl.Series([word or EMPTY for word in self._named or USUAL_BENIGN])
         self.benign = plain_text(words).to_list()
         self._benign_seen: set[str] = set()
         self._attacks_seen: set[str] = set()
@@ -96,7 +97,7 @@ class LabelReader:
         """Call after the last row."""
         seen = ", ".join(map(repr, sorted(self._benign_seen | self._attacks_seen)))
         for word, plain in zip(self._named or (), self.benign, strict=False):
-            if plain not in self._benign_seen:
+            if self._each_must_occur and plain not in self._benign_seen:
                 raise UserError(
                     f"{origin}: no row has the label {word!r} that dataset.benign names. Choose from: {seen}."
                 )

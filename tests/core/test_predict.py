@@ -12,7 +12,14 @@ import torch
 
 import benchmark
 from benchmark.datasets.errors import UserError
+from benchmark.datasets.simulation.simulate import simulate
+from benchmark.execution import make_model
+from benchmark.prediction import predict_with
+from benchmark.problem import Problem
+from benchmark.runner import Runner
+from benchmark.saved_model import SavedModel
 from benchmark.score_sheet import ScoreSheet
+from benchmark.specs import DataSpec, RunSpec
 from benchmark.store import Store
 from tests.core.support import BUILT_IN, START, command, event_table
 
@@ -109,3 +116,57 @@ def test_mlflow_loads_the_model_without_unpickling(name, runs, workspace, monkey
     model = mlflow.pyfunc.load_model(f"runs:/{runs[name]}/model")
     monkeypatch.undo()
     pd.testing.assert_frame_equal(model.predict(CUT), expected)
+
+
+def untrained(dataset, data, workspace, label_delay=0, **settings):
+    spec = DataSpec(dataset, data, settings)
+    problem = Problem(spec.open(workspace), label_delay)
+    model = make_model(RunSpec(spec, "gcn-gru"), problem)
+    return SavedModel("gcn-gru", model, problem.scaler, label_delay, dataset, spec.changed_settings())
+
+
+def assert_same(first, second):
+    assert first.start == second.start
+    pd.testing.assert_frame_equal(first.ranking, second.ranking)
+
+
+def test_a_scenario_forecasts_the_end_of_any_capture(workspace, tmp_path):
+    files = simulate("cicids2017", tmp_path, {"events": 3000})
+    saved = untrained("cicids2017-portscan", tmp_path, workspace)
+    tuesday, scans = (next(file for file in files if word in file.name) for word in ("Tuesday", "PortScan"))
+    ends = [pd.Timestamp(predict_with(saved, log, workspace).start, unit="s") for log in (tuesday, tmp_path)]
+    assert list(map(str, ends)) == ["2017-07-04 20:00:00", "2017-07-07 20:00:00"]
+    cut = {"end": "2017-07-07T18:15"}
+    assert_same(*(predict_with(saved, log, workspace, None, cut) for log in (tmp_path, scans)))
+
+
+def test_a_later_log_need_not_hold_every_benign_label(workspace):
+    events = event_table()
+    events.loc[:20, "label"] = "ok"
+    saved, later = untrained("table", events, workspace, benign="benign,ok"), events[100:]
+    assert_same(predict_with(saved, later, workspace), predict_with(saved, later, workspace, 10, {"benign": "benign"}))
+    with pytest.raises(UserError, match="no row has the label 'okay'"):
+        predict_with(saved, later, workspace, 10, {"benign": "benign,okay"})
+
+
+@pytest.mark.parametrize("label_delay", [0, "never"])
+def test_the_label_file_in_a_folder_is_not_read_as_traffic(label_delay, workspace, tmp_path):
+    events = event_table().drop_duplicates(["time", "source", "destination"])
+    events.drop(columns="label").to_csv(tmp_path / "log.csv", index=False)
+    events.loc[events.label == "attack", ["time", "source", "destination"]].to_csv(tmp_path / "bad.csv", index=False)
+    saved = untrained("table", tmp_path, workspace, label_delay, labels="bad.csv")
+    assert_same(predict_with(saved, tmp_path, workspace), predict_with(saved, events, workspace))
+
+
+def test_edge_types_are_read_as_in_training(workspace):
+    plain = event_table()
+    typed, saved = plain.assign(edge_type="ssh"), untrained("table", plain, workspace)
+    assert_same(predict_with(saved, typed, workspace), predict_with(saved, plain, workspace))
+    with pytest.raises(UserError, match=r"lacks inputs.*edge types"):
+        predict_with(untrained("table", typed, workspace), plain, workspace)
+
+
+def test_a_tuning_trial_has_no_model(workspace):
+    (trial,) = Runner(workspace, jobs=1).run([RunSpec(DataSpec("table", CUT), "persistence", test=False)])
+    with pytest.raises(UserError, match="tuning"):
+        benchmark.predict(trial.run_id, CUT, workspace=workspace)
