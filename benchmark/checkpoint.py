@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from benchmark.formats import CHECKPOINT_FORMAT, require_readable
 from benchmark.models.neural import NeuralModel
+from benchmark.optimizer import AdamW
 
 
 class Epoch(NamedTuple):
@@ -31,11 +31,10 @@ class TrainingState:
         return 1 + max(range(len(self.epochs)), key=lambda index: self.epochs[index].metrics["val_score"])
 
 
-def save_checkpoint(path: Path, state: TrainingState, model: NeuralModel, optimizer: torch.optim.Optimizer) -> None:
+def save_checkpoint(path: Path, state: TrainingState, model: NeuralModel, optimizer: AdamW) -> None:
     tensors = {f"best/{name}": value for name, value in state.best_weights.items()}
     tensors |= {f"model/{name}": value for name, value in model.weights().items()}
-    for index, moments in optimizer.state_dict()["state"].items():
-        tensors |= {f"optimizer/{index}/{name}": value.cpu().contiguous() for name, value in moments.items()}
+    tensors |= {f"optimizer/{index}": value.cpu().contiguous() for index, value in enumerate(optimizer.state)}
     path.parent.mkdir(parents=True, exist_ok=True)
     # A kill or a full disk leaves the last checkpoint whole.
     partial = path.with_suffix(".partial")
@@ -43,16 +42,15 @@ def save_checkpoint(path: Path, state: TrainingState, model: NeuralModel, optimi
     partial.replace(path)
 
 
-def load_checkpoint(path: Path, model: NeuralModel, optimizer: torch.optim.Optimizer) -> TrainingState:
+def load_checkpoint(path: Path, model: NeuralModel, optimizer: AdamW) -> TrainingState:
     sections: dict[str, dict[str, Tensor]] = {}
     with safe_open(path, "pt") as file:
         metadata = file.metadata()
         require_readable("checkpoint data", int(metadata["format"]), CHECKPOINT_FORMAT)
         for key in file.keys():  # noqa: SIM118
-            section, _, name = key.rpartition("/")
+            section, _, name = key.partition("/")
             sections.setdefault(section, {})[name] = file.get_tensor(key).clone()
-    model.load_weights(sections.pop("model"))
-    state = TrainingState([Epoch(*epoch) for epoch in json.loads(metadata["epochs"])], sections.pop("best"))
-    moments = {int(section.removeprefix("optimizer/")): values for section, values in sections.items()}
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    return state
+    model.load_weights(sections["model"])
+    for index, value in enumerate(optimizer.state):
+        value.copy_(sections["optimizer"][str(index)])
+    return TrainingState([Epoch(*epoch) for epoch in json.loads(metadata["epochs"])], sections["best"])

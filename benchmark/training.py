@@ -13,6 +13,7 @@ from benchmark.checkpoint import Epoch, TrainingState, load_checkpoint, save_che
 from benchmark.datasets.rules import Task
 from benchmark.evaluation import Diverged, validation_metrics
 from benchmark.models.neural import NeuralModel
+from benchmark.optimizer import AdamW
 from benchmark.problem import Problem
 
 
@@ -55,14 +56,14 @@ def train(
     return state
 
 
-def make_optimizer(model: NeuralModel) -> torch.optim.Optimizer:
+def make_optimizer(model: NeuralModel) -> AdamW:
     settings = model.settings
-    return torch.optim.AdamW(model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+    return AdamW(model.parameters(), settings.learning_rate, settings.weight_decay)
 
 
 def train_epoch(
     model: NeuralModel,
-    optimizer: torch.optim.Optimizer,
+    optimizer: AdamW,
     problem: Problem,
     tasks: Sequence[Task],
     seed: int,

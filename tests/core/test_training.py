@@ -7,7 +7,7 @@ from benchmark.evaluation import Diverged, validation_metrics
 from benchmark.models.sage_gru import SAGEGRU
 from benchmark.problem import Problem
 from benchmark.toy import toy_dataset
-from benchmark.training import Schedule, train
+from benchmark.training import Schedule, make_optimizer, train, train_epoch
 
 TASKS = ("node", "edge")
 
@@ -59,6 +59,14 @@ def test_a_single_task_selects_on_that_task():
     metrics = train(new_model(problem, edge_weight=0), problem, ["node"], Schedule(epochs=1)).epochs[0].metrics
     assert metrics["val_score"] == metrics["val_node_ap"]
     assert "val_edge_ap" not in metrics
+
+
+def test_the_optimizer_is_torchs_adamw():
+    problem = Problem(toy_dataset())
+    ours, theirs = (new_model(problem, weight_decay=0.1, edge_weight=0) for _ in range(2))
+    train_epoch(ours, make_optimizer(ours), problem, ["node"], seed=0, epoch=0)
+    train_epoch(theirs, torch.optim.AdamW(theirs.parameters(), 0.02, weight_decay=0.1), problem, ["node"], 0, 0)
+    torch.testing.assert_close(ours.weights(), theirs.weights(), rtol=1e-4, atol=1e-4)
 
 
 def test_divergence_is_named():
