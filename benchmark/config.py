@@ -5,6 +5,7 @@ import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
@@ -136,7 +137,8 @@ def _dotted(values: Mapping[Any, Any]) -> dict[str, Any]:
         )
     if "dataset.name" in flat:
         flat["dataset"] = flat.pop("dataset.name")
-    return flat
+    # YAML and TOML read a time as an object, which would not travel or be stored as text does.
+    return {key: str(value) if isinstance(value, date | Path) else value for key, value in flat.items()}
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import pytest
 
 from benchmark.config import gather
 from benchmark.datasets.errors import UserError
+from benchmark.datasets.times import parse_moment
 
 CONFIGS = {
     "a.yaml": "dataset:\n  name: lanl\n  window: 60\ndata: logs\n"
@@ -68,3 +69,9 @@ def test_a_bad_config_file_is_named(text, tmp_path):
         (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(UserError, match=r"bad\.yaml"):
         gather(tmp_path / "bad.yaml")
+
+
+@pytest.mark.parametrize("written", ["2017-07-05", "2017-07-05 00:00:00", "2017-07-04T21:00:00-03:00"])
+def test_a_time_in_a_config_file_needs_no_quotes(written, tmp_path):
+    (tmp_path / "run.yaml").write_text(f"dataset:\n  name: table\n  start: {written}\n")
+    assert parse_moment(gather(tmp_path / "run.yaml").data.parsed_settings().start, "start") == 1_499_212_800
