@@ -1,6 +1,7 @@
 """The Python API. Each function is also `benchmark.NAME`."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -36,10 +37,8 @@ def load_dataset(
 ) -> Dataset:
     """A data set, whose item i is window i as a DGL heterograph. `settings` are those of `--set dataset.KEY=VALUE`."""
     prefixed = {f"dataset.{key}": value for key, value in settings.items()}
-    spec, folder = (
-        gather(None, None, dataset=name, data=data, protocol=protocol, **prefixed).data,
-        _workspace(workspace),
-    )
+    log = None if data is None else _log(data)
+    spec, folder = gather(None, None, dataset=name, data=log, protocol=protocol, **prefixed).data, _workspace(workspace)
     dataset = spec.open(folder)
     _SPECS[dataset] = spec, folder
     return dataset
@@ -94,7 +93,7 @@ def predict(
 ) -> Prediction:
     """The hosts and links most at risk in the window after the log ends. `top=None` ranks them all."""
     folder = _workspace(workspace)
-    log = data if isinstance(data, pd.DataFrame) else Path(data).expanduser()
+    log = _log(data)
     return predict_with(load_model(Store(folder), run_id), log, folder, top, settings)
 
 
@@ -129,6 +128,15 @@ def score_predictions(
     if not predictions:
         raise UserError("Give predictions for hosts, for links or for both.")
     return judge(_problem(dataset, label_delay), _checked(split), predictions)
+
+
+def _log(data: object) -> Path | pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        # `run` reads the frame again, and must not see what the caller has done to it since.
+        return data.copy()
+    if not isinstance(data, str | PathLike):
+        raise UserError(f"A log is a path or a pandas DataFrame, not a {type(data).__module__}.{type(data).__name__}.")
+    return Path(data).expanduser()
 
 
 def _problem(dataset: Dataset, label_delay: LabelDelay) -> Problem:

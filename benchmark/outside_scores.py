@@ -19,6 +19,8 @@ SMALLEST_NORMAL_FLOAT_BITS = 1 << 23
 def judge(problem: Problem, split: Split, predictions: dict[Task, pd.DataFrame]) -> dict[str, float]:
     """Items without a row tie below all others, and rows for pairs that are no candidates are ignored."""
     targets = problem.targets[split]
+    if not len(targets):
+        raise UserError(f"The log is too short: its {len(problem.dataset)} windows leave no {split} sample.")
     given = {task: _by_window(problem, split, task, frame) for task, frame in predictions.items()}
 
     def scores(task: Task, target: int, items: Ints) -> Floats:

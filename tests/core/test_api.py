@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.metrics import average_precision_score
 
@@ -74,3 +75,24 @@ def test_listing_candidates_reads_no_training_windows(dataset):
     watched = replace(dataset, windows=LazySequence(range(40), lambda at: read.append(at) or dataset.windows[at]))
     assert len(benchmark.candidate_links(replace(watched, rules=replace(dataset.rules, candidates="recent")), 35))
     assert read == list(range(29, 35))
+
+
+def test_a_run_is_on_the_frame_as_it_was_loaded(dataset, workspace):
+    events = EVENTS.copy()
+    loaded = benchmark.load_dataset("table", events, workspace=workspace)
+    events["label"] = "benign"
+    first, second = (benchmark.run("persistence", each, seeds=1) for each in (dataset, loaded))
+    assert first.run_id[0] == second.run_id[0]
+
+
+def test_a_log_of_another_type_is_refused(dataset, workspace):
+    with pytest.raises(UserError, match="pandas DataFrame, not a polars"):
+        benchmark.load_dataset("table", pl.DataFrame({"time": [1]}), workspace=workspace)
+    with pytest.raises(UserError, match=r"pandas DataFrame, not a .*Dataset"):
+        benchmark.predict("abcd", dataset, workspace=workspace)
+
+
+def test_a_log_without_test_windows_cannot_be_scored(workspace):
+    short = benchmark.load_dataset("table", EVENTS[:100], workspace=workspace)
+    with pytest.raises(UserError, match="too short"):
+        benchmark.score_predictions(short, hosts=pd.DataFrame({"window": [3], "host": ["H001"], "score": [1]}))
