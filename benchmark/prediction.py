@@ -37,7 +37,7 @@ def predict_with(
 ) -> Prediction:
     """`settings` say how to read this log where it differs from the training log. `top=None` ranks everything."""
     log = open_later_log(saved, data, dict(settings or {}), workspace)
-    dataset = aligned(replace(log, rules=replace(log.rules, notes=())), saved.model.schema)
+    dataset = aligned(replace(log, rules=replace(log.rules, notes=saved.notes)), saved.model.schema)
     problem, target, roster = Problem(dataset, saved.label_delay, scaler=saved.scaler), len(dataset), dataset.roster
     past, keys = problem.past(target, saved.model.settings.history), problem.candidate_keys(target)
     scores = saved.model.score(past, problem.candidates(target))

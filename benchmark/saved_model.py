@@ -29,6 +29,8 @@ class SavedModel:
     dataset: str
     dataset_settings: dict[str, Any]
     """Those that differ from the data set's defaults."""
+    notes: tuple[str, ...] = ()
+    """What a user of its forecasts must be told. They are not stored."""
 
     def save(self, folder: Path) -> None:
         card = {

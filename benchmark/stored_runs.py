@@ -2,12 +2,14 @@
 
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from benchmark.datasets.errors import UserError, unknown
+from benchmark.identity import model_code
 from benchmark.saved_model import FOLDER_NAME, SavedModel
 from benchmark.store import Store
 
@@ -44,7 +46,11 @@ def load_model(store: Store, run_id: str) -> SavedModel:
     if run.data.tags["purpose"] == "tuning":
         raise UserError(f"The run {run.info.run_id} is a tuning trial, which keeps no weights. Run its settings first.")
     with tempfile.TemporaryDirectory(dir=store.scratch) as scratch:
-        return SavedModel.load(store.download(run.info.run_id, FOLDER_NAME, Path(scratch)))
+        saved = SavedModel.load(store.download(run.info.run_id, FOLDER_NAME, Path(scratch)))
+    if model_code(saved.name) == run.data.params["code_fingerprint"]:
+        return saved
+    note = f"The code of {saved.name} has changed since this run, so its weights may no longer suit it. Train it again."
+    return replace(saved, notes=(note,))
 
 
 def _find(store: Store, start: str) -> "Run":

@@ -46,12 +46,15 @@ def test_a_new_model_is_short_conforms_runs_and_predicts(new_file, workspace, tm
     common = "--data", tmp_path / "log.csv", "--plugin", new_file, "--workspace", workspace, "--json"
     line = "run", "--models", "my-idea", "--dataset", "table", "--seeds", 1, "--epochs", 1, *common
     (row,) = json.loads(command(*line).stdout)
-    assert len(json.loads(command("predict", "--run", row["run_id"], "--top", 3, *common).stdout)["links"]) == 3
+    predicted = command("predict", "--run", row["run_id"], "--top", 3, *common)
+    assert len(json.loads(predicted.stdout)["links"]) == 3
+    assert "has changed" not in predicted.stderr
 
     new_file.write_text(new_file.read_text().replace("torch.relu", "torch.tanh"))
     (changed,) = json.loads(command(*line).stdout)
     assert changed["status"] == "finished"
     assert changed["metrics"]["edge_ap"] != row["metrics"]["edge_ap"]
+    assert "The code of my-idea has changed" in command("predict", "--run", row["run_id"], *common).stderr
 
 
 def test_new_overwrites_nothing(new_file):
