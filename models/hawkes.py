@@ -174,7 +174,7 @@ class Hawkes(NeuralModel):
         by_role = inputs.nodes[:, : 2 * len(ATTACKS)].view(len(h), 2, -1).permute(2, 1, 0)[:SCALES]
         sent, received = torch.tensordot(kernels.T, by_role.contiguous().expm1(), 1).unbind(1)
         campaign, (who, host_gates) = self._campaign(inputs, h), self.node_gates(h).tensor_split([len(WHO)])
-        uniform, (popularity, per_event) = h.new_full((len(h),), 1 / len(h)), inputs.usual.T
+        uniform, (popularity, per_event) = (1 / (inputs.seen.sum() + 1)).expand(len(h)), inputs.usual.T
         attacks = campaign[:-1] @ (who * torch.stack([uniform, sent[CARRIES_ON], received[PIVOTS]]))
         victims = received[VICTIM] / (inputs.network_attacks @ kernels[:, VICTIM] + 1)
         return Nodes(
@@ -190,7 +190,8 @@ class Hawkes(NeuralModel):
         at_ends = live.new_zeros(2, attacks.shape[1])
         if self.messages:
             at_ends = at_ends.scatter_add(1, inputs.live, live.expand(2, -1))
-        terms = torch.cat([attacks, attacks[:, :hosts].sum() * nodes.attraction, nodes.again[None], at_ends])
+        expected = (attacks * inputs.seen)[:, :hosts].sum()
+        terms = torch.cat([attacks, expected * nodes.attraction, nodes.again[None], at_ends])
         return (nodes.host_gates * terms).sum(0)[:hosts]
 
     def _campaign(self, inputs: Inputs, h: Tensor) -> Tensor:

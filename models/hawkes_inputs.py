@@ -51,6 +51,8 @@ class Inputs(NamedTuple):
     """[SCALES] unscaled."""
     nodes: Tensor
     """[nodes, NODE_MEMORY_COLUMNS]"""
+    seen: Tensor
+    """[nodes] 1.0 for a node with any past. Counting these keeps scores free of hosts that the log names only later."""
     usual: Tensor
     """[nodes, 2] the node's share of the windows in which nodes were reached, and 1 / its mean events sent."""
     live: Tensor
@@ -86,8 +88,9 @@ class Reader:
         reached = nodes[:, REACHED].expm1()
         popularity = reached / (reached.sum() + FEW_EVENTS)
         usual = torch.stack([popularity, 1 / (nodes[:, SENT].expm1() + FEW_EVENTS)], 1)
+        seen = past.memory.nodes().traffic.flatten(1).any(1).float()
         pairs = values.index_select(0, row_of), *live.unique(return_inverse=True)
-        inputs = Inputs(_campaign(network), network[:SCALES].expm1(), nodes, usual, live, *pairs)
+        inputs = Inputs(_campaign(network), network[:SCALES].expm1(), nodes, seen, usual, live, *pairs)
         if (len(self._kept) + 1) * sum(each.nbytes for each in inputs) <= MOST_BYTES_KEPT:
             self._kept[past] = inputs
         return inputs
