@@ -130,7 +130,7 @@ def gather(config_file: Path | None = None, assignments: Iterable[str] | None = 
 
 
 def _dotted(values: Mapping[Any, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
             {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {str(key): value}

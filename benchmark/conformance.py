@@ -12,6 +12,7 @@ from safetensors.torch import load, save
 from benchmark.models.model import Between, Model
 from benchmark.models.neural import NeuralModel
 from benchmark.models.past import Candidates, Past, Scores
+from benchmark.models.snapshot import Snapshot
 from benchmark.problem import Problem
 from benchmark.toy import Shape, toy_dataset
 from benchmark.training import make_optimizer, train_epoch
@@ -173,7 +174,8 @@ def _input_unchanged(subject: _Subject) -> None:
     subject.fit(subject.new(), used).score(*samples[-1])
     for target, (past, candidates) in enumerate(samples):
         clean_past, clean_candidates = subject.sample(target, untouched)
-        for given, clean in zip((*past.snapshots, candidates), (*clean_past.snapshots, clean_candidates), strict=True):
+        inputs: list[Snapshot | Candidates] = [*past.snapshots, candidates]
+        for given, clean in zip(inputs, (*clean_past.snapshots, clean_candidates), strict=True):
             for name in (field.name for field in fields(given) if field.name != "roster"):
                 if not torch.equal(getattr(given, name), getattr(clean, name)):
                     raise Nonconforming(f"it changed {type(given).__name__}.{name}.")

@@ -85,7 +85,8 @@ def evaluate(
 ) -> ScoreSheet:
     """`judged` marks the nodes that count, with the edges that touch one. By default all do."""
     dataset, roster, targets = problem.dataset, problem.roster, problem.targets[split]
-    tallies, risk, top, truth = defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list)
+    tallies, risk, top = defaultdict(list), defaultdict(list), defaultdict(list)
+    truth: dict[Task, list[tuple[Ints, Floats]]] = defaultdict(list)
     for target, forecast in zip(targets.tolist(), scored, strict=True):
         now = problem.attacks(target)
         lately = dataset.attacks.between(int(np.searchsorted(dataset.clock, dataset.clock[target] - RECENT)), target)

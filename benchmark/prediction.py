@@ -70,7 +70,10 @@ def _evidence(dataset: Dataset, past: Past, source: Ints, destination: Ints | No
         if destination is not None:
             return pd.DataFrame({"item": roster.pair_keys(start, stop), **columns})
         sides = (start, stop, counted_once[relation]), (stop, start, start != stop)
-        return pd.concat(pd.DataFrame({"item": own, "peer": peer, **columns})[keep] for own, peer, keep in sides)
+        rows: pd.DataFrame = pd.concat(
+            pd.DataFrame({"item": own, "peer": peer, **columns})[keep] for own, peer, keep in sides
+        )
+        return rows
 
     first = max(len(dataset) - RECENT, dataset.captures[-1].start)
     recent = [dataset.windows[position] for position in range(first, len(dataset))]

@@ -192,7 +192,7 @@ class Problem:
         return self._tensor(attacked[: self.roster.hosts], np.float32)
 
     def _tensor(self, values: np.ndarray, dtype: type[np.generic]) -> Tensor:
-        return torch.from_numpy(np.require(values, dtype, "CW")).to(self.device)
+        return torch.from_numpy(np.require(values, dtype, ("C", "W"))).to(self.device)
 
     def _cached(self, key: Hashable, build: Callable[[], T]) -> T:
         value: T | None = self._cache.get(key)

@@ -4,7 +4,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,7 +21,7 @@ SHORTEST_ID, WHOLE_ID = 4, 32
 
 def finished_runs(store: Store) -> pd.DataFrame:
     """A row for each run. Of a run that was forced to run again, only the newest is listed."""
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for run in store.runs(status="FINISHED", role="run"):
         tags, parameters = run.data.tags, run.data.params
         row = {

@@ -61,7 +61,7 @@ def _window(roster: Roster, edges: int, rng: np.random.Generator) -> Window:
         ids = roster.ids[node_type]
         if node_type == HOST:
             return rng.integers(max(roster.hosts - 1, 1), size=len(host))
-        return ids.start + 3 * host * (roster.owners[ids.start] >= 0) + rng.integers(3, size=len(host))
+        return ids.start + 3 * host * int(roster.owners[ids.start] >= 0) + rng.integers(3, size=len(host))
 
     parts = []
     for index, kind in enumerate(roster.schema.relations):

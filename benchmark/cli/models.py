@@ -118,7 +118,13 @@ def _describe(name: str) -> dict[str, Any]:
     from benchmark.models.model import Between
     from benchmark.plugins import MODELS, BrokenPlugin
 
-    entry = {"name": name, "from": MODELS.origin(name), "description": "", "settings": {}, "error": None}
+    entry: dict[str, Any] = {
+        "name": name,
+        "from": MODELS.origin(name),
+        "description": "",
+        "settings": {},
+        "error": None,
+    }
     try:
         plugin = MODELS.load(name)
     except BrokenPlugin as error:

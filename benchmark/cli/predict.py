@@ -70,7 +70,7 @@ def _print_tables(prediction: "Prediction") -> None:
         shown = ranked.drop(columns="kind").dropna(axis=1, how="all").round({"score": 2}).astype(object).fillna("")
         header = [
             "source" if name == "host" and kind == "link" else name.replace("_", "\n", 1).replace("_", " ")
-            for name in shown
+            for name in shown.columns
         ]
         print_table(header, shown.to_numpy().tolist(), f"{str(kind).title()}s most at risk from {start} to {end}")
         print()
