@@ -91,10 +91,13 @@ def predict(
     settings: Mapping[str, Any] | None = None,
     workspace: str | Path | None = None,
 ) -> Prediction:
-    """The hosts and links most at risk in the window after the log ends. `top=None` ranks them all."""
-    folder = _workspace(workspace)
-    log = _log(data)
-    return predict_with(load_model(Store(folder), run_id), log, folder, top, settings)
+    """The hosts and links most at risk in the window after the log ends. `top=None` ranks them all.
+
+    `settings`, such as `{"dataset.end": "2027-01-04"}`, say how to read this log.
+    """
+    folder, log = _workspace(workspace), _log(data)
+    reading = {name.removeprefix("dataset."): value for name, value in (settings or {}).items()}
+    return predict_with(load_model(Store(folder), run_id), log, folder, top, reading)
 
 
 def targets(dataset: Dataset, split: Split = "test") -> list[int]:

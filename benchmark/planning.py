@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import torch
 
+from benchmark.candidates import MOST_SOURCE_PAIRS
 from benchmark.datasets.dataset import Dataset
 from benchmark.identity import Identity, is_neural
 from benchmark.models.model import Model
@@ -18,6 +19,7 @@ from benchmark.plugins import MODELS
 from benchmark.problem import CACHE_SHARE_OF_MEMORY
 from benchmark.results import RunResult
 from benchmark.specs import RunSpec
+from benchmark.splits import RECENT
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 SECONDS_PER_SAMPLE, SECONDS_PER_EDGE = 0.003, 6e-6
 BYTES_PER_PROCESS, WORKING_BYTES_PER_EDGE, CACHED_BYTES_PER_EDGE = 700 << 20, 20_000, 150
 EPOCHS_LIKE_ONE_FIT = 10
+BYTES_PER_TEST_SCORE = 8
 SECONDS_WORTH_WORKERS = 20
 SMALL_GRAPH_EDGES = 5000
 """Below this many edges in a window, Python's overhead rules and a second thread gains nothing."""
@@ -62,11 +65,13 @@ class PlannedRun:
         samples = (self.source or self.dataset).rules.cuts[1]
         return epochs * samples * (SECONDS_PER_SAMPLE + SECONDS_PER_EDGE * self.edges)
 
-    @property
+    @cached_property
     def memory(self) -> float:
         cached = CACHED_BYTES_PER_EDGE * self.edges * len(self.dataset)
         most_cached = CACHE_SHARE_OF_MEMORY * psutil.virtual_memory().total
         guess = BYTES_PER_PROCESS + WORKING_BYTES_PER_EDGE * self.edges + min(cached, most_cached)
+        if self.spec.test:
+            guess += BYTES_PER_TEST_SCORE * _test_scores(self.dataset, self.edges)
         return max([guess, *(run.data.metrics["peak_memory_mb"] * (1 << 20) for run in self.alike)])
 
 
@@ -101,6 +106,15 @@ def choose_layout(
         return own_process if jobs is None and processes == 1 else Layout(processes, 1)
     # Even one large run gets a worker, so that the command outlives it if it exhausts memory.
     return Layout(processes, min(cores // processes, torch.get_num_threads()))
+
+
+def _test_scores(dataset: Dataset, edges: float) -> float:
+    """At most about this many edge scores are held until the test split ends."""
+    rules, roster = dataset.rules, dataset.roster
+    from_attackers = min(len(np.unique(dataset.attacks.source)) * len(roster), MOST_SOURCE_PAIRS)
+    all_pairs = roster.hosts * (roster.hosts + len(roster.schema.kinds))
+    candidates = all_pairs if rules.candidates == "all" else RECENT * edges + from_attackers
+    return candidates * (rules.cuts[2] - rules.cuts[1])
 
 
 def _seconds_per_epoch(metrics: dict[str, float], otherwise: int) -> float:

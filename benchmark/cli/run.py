@@ -30,7 +30,7 @@ def run(
     confine_libraries(workspace)
     from benchmark.cli.dry_run import print_plan
     from benchmark.cli.output import print_json
-    from benchmark.cli.summary import print_summary
+    from benchmark.cli.summary import print_next_steps, print_summary
     from benchmark.config import gather
     from benchmark.plugins import load_plugin_files
 
@@ -53,6 +53,7 @@ def run(
         opened = runner.dataset(specs[0].data)
         origin = f", {opened.origin} data" if opened.origin in ("simulated", "partial") else ""
         print_summary(results, f"{opened.name}, {opened.rules.protocol} protocol{origin}")
+        print_next_steps(results)
     if failed := sum(result.status == "failed" for result in results):
         print(f"{failed} of {len(results)} runs failed. MLflow has each reason and traceback.", file=sys.stderr)
         raise typer.Exit(1)

@@ -46,3 +46,11 @@ def print_summary(results: Sequence["RunResult"], title: str) -> None:
         covered = f", {coverage:.0%} of them candidates" if coverage < 1 else ""
         print_table(["model", "seeds", *COLUMNS], rows, f"{items} on test: {title} ({positives:.0f} positive{covered})")
         print()
+
+
+def print_next_steps(results: Sequence["RunResult"]) -> None:
+    finished = [result for result in results if result.run_id and result.status != "failed"]
+    if finished:
+        best = max(finished, key=lambda result: result.metrics["val_score"])
+        print("Next: `benchmark report` tests these differences, and `benchmark ui` opens MLflow.")
+        print(f"Best on validation is {best.spec.variant}: benchmark predict --run {str(best.run_id)[:8]} --data LOG")

@@ -70,6 +70,8 @@ def test_the_table_and_the_parent_give_the_mean_over_seeds(run, workspace):
     assert (
         f"{(one + other) / 2:.3f} ± {abs(one - other) / 2**0.5:.3f}" in run("--models", "random", "--seeds", 2).stdout
     )
+    best = max(rows, key=lambda row: row["metrics"]["val_score"])
+    assert f"predict --run {best['run_id'][:8]}" in run("--models", "random", "--seeds", 2).stdout
     client = Store(workspace).client
     parent = client.get_run(client.get_run(rows[0]["run_id"]).data.tags["mlflow.parentRunId"])
     assert parent.data.metrics["node_ap"] == pytest.approx((one + other) / 2)
