@@ -4,7 +4,7 @@ TORCH := torch==2.13.0
 .PHONY: demo install test clean
 
 demo: install
-	.venv/bin/benchmark run --models all --dataset demo
+	.venv/bin/benchmark run --models all --dataset demo --seeds 2 --epochs 6
 
 install: .venv/installed
 
