@@ -16,7 +16,7 @@ def mean_and_deviation(results: Sequence["RunResult"], metric: str) -> str:
     values = [result.metrics[metric] for result in results if metric in result.metrics]
     if not values:
         return "n/a"
-    digits = 4 if 0 < abs(fmean(values)) < 0.01 else 3
+    digits = 3 + sum(0 < abs(fmean(values)) < bound for bound in (1e-2, 1e-3, 1e-4))
     return f"{fmean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
 
 
