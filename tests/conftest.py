@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 # Tests run side by side on few cores, where idle OpenMP threads only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# One cache for all workspaces and processes, as compiling the kernels takes half a minute.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).resolve().parents[1] / "build" / "numba"))
 for name in ("MLFLOW_TRACKING_URI", "BENCHMARK_WORKSPACE"):
     os.environ.pop(name, None)
 

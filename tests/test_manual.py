@@ -12,6 +12,7 @@ import typer
 from benchmark import plugins
 from benchmark.cli.main import app
 from benchmark.config import gather
+from benchmark.datasets import demo
 from benchmark.datasets.simulation.simulate import simulate
 from benchmark.store import Store
 from tests.core.support import command, event_table
@@ -22,7 +23,14 @@ BLOCK = re.compile(r"^```(sh|python|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w+\.(?:py|yaml))\n")
 # These need the internet, a cluster or a person. They are only parsed here; other tests run them on loopback.
 ONLY_PARSED = re.compile(r"fetch (lanl|cicids)|benchmark ui|--scheduler|--storage|dask_jobqueue")
-SHORTER = {"--models all": "--models gcn-gru,persistence", "--trials 10": "--trials 2", "201-225": "1-4"}
+SHORTER = {
+    "--models all": "--models gcn-gru,persistence",
+    "--trials 10": "--trials 2",
+    "201-225": "1-4",
+    "table sim-log": "table sim-log --set hosts=10 --set windows=40 --set events=2000",
+    "--set hosts=50": "--set hosts=6 --set events=5000",
+    "--data logs/cicids2017": "--data logs/cicids2017 --models gcn-gru",
+}
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +70,9 @@ def run_line(line):
 def test_the_page_works(page, stand_ins, monkeypatch):
     monkeypatch.chdir(stand_ins)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(demo, "SCENARIO", demo.SCENARIO | {"hosts": 10, "windows": 50, "events": 2000})
     if page.name == "report.md":
+        monkeypatch.setenv("BENCHMARK_WORKSPACE", "few-runs")
         run_line("benchmark run --models persistence,random --dataset demo")
     names = {"__name__": "manual"}
     try:
