@@ -6,8 +6,8 @@ import torch
 
 from benchmark.models.ac_ode import ABLATIONS
 from benchmark.problem import Problem
+from benchmark.toy import toy_dataset
 from tests.reference import REFERENCES
-from tests.toy import toy_dataset
 
 VARIANTS = {
     **{name: (name, {}) for name in REFERENCES},

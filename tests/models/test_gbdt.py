@@ -10,7 +10,7 @@ from benchmark.models.forest import Part
 from benchmark.models.gbdt import GBDT, GBDTSettings, boost, export, grow
 from benchmark.models.gbdt_features import Features, Rows, rising_columns, sample_rows
 from benchmark.problem import Problem
-from tests.toy import toy_dataset
+from benchmark.toy import toy_dataset
 
 
 def rows_of(features, rng):

@@ -15,8 +15,8 @@ from benchmark.models.past import Candidates
 from benchmark.models.random_scores import RandomScores
 from benchmark.problem import Problem
 from benchmark.specs import DataSpec
+from benchmark.toy import toy_dataset
 from benchmark.training import Schedule, make_optimizer, train, train_epoch
-from tests.toy import toy_dataset
 
 
 def make(problem, **settings):

@@ -13,7 +13,7 @@ from benchmark.models import memory_index
 from benchmark.models.long_inputs import live_pairs, pair_columns, pair_table
 from benchmark.models.memory import HALF_LIVES, Archive
 from benchmark.problem import Problem
-from tests.toy import toy_dataset
+from benchmark.toy import toy_dataset
 
 CPU = torch.device("cpu")
 

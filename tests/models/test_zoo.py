@@ -16,10 +16,10 @@ from benchmark.models.ac_ode import ABLATIONS
 from benchmark.models.history import History
 from benchmark.models.past import Candidates, Labels
 from benchmark.problem import Problem
+from benchmark.toy import toy_dataset
 from benchmark.training import make_optimizer, train_epoch
 from tests.models.support import make, model_class, problem, step
 from tests.reference import REFERENCES
-from tests.toy import toy_dataset
 
 every_model = pytest.mark.parametrize("name", REFERENCES)
 

@@ -9,9 +9,9 @@ from benchmark.datasets.errors import UserError
 from benchmark.saved_model import SavedModel
 from benchmark.score_sheet import ScoreSheet
 from benchmark.study_records import is_ranked
+from benchmark.toy import toy_dataset
 from benchmark.transfer import MASKS, cross_host, hidden_nodes, without_nodes
 from tests.studies.support import WINDOW, write_log
-from tests.toy import toy_dataset
 
 CPU = torch.device("cpu")
 

@@ -1,3 +1,0 @@
-from benchmark.toy import toy_dataset
-
-__all__ = ["toy_dataset"]
