@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from benchmark.report.document import Cell, Section, Table
 from benchmark.report.wording import UNDEFINED, printable
+from benchmark.spreadsheet import inert
 
 ACCENTED = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
 LATEX_CHARACTERS = {
@@ -70,8 +71,7 @@ def _csv_value(cell: Cell, suffix: str) -> str | float:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula, also after a separator that it splits at."""
-    return re.sub(r"(^|;)(?=[\s\"]*[=+\-@])", r"\1'", printable(text))
+    return inert(printable(text))
 
 
 def as_latex(table: Table, section: Section) -> str:
