@@ -4,12 +4,14 @@
 for each query, and the items are read as they are.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from benchmark.models.blocks import cpu
 from benchmark.models.blocks.dense import linear
-from benchmark.models.blocks.edges import Edges, Index
+from benchmark.models.blocks.edges import Edges
 
 
 def attend_over_edges(edges: Edges, items: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
@@ -17,7 +19,8 @@ def attend_over_edges(edges: Edges, items: Tensor, query: Tensor, key: Tensor, v
 
     `items` is [sources, k], `query` and the result are [destinations, d], and `key` and `value` are [d, k].
     """
-    pooled = _pool(edges, items, _pull_back(query, key, heads), None)
+    items = items.unsqueeze(1)
+    pooled = edges.sum(items, edges.softmax(edges.dots(_pull_back(query, key, heads), items)))
     return linear(pooled.flatten(1), _by_head(value, heads))
 
 
@@ -25,21 +28,13 @@ def attend_over_time(
     items: Tensor, query: Tensor, key: Tensor, value: Tensor, heads: int, bias: Tensor | None = None
 ) -> Tensor:
     """Each row attends to its own sequence. `items` is [steps, rows, k], and `bias` [steps] adds to the scores."""
-    (steps, rows, _), queries = items.shape, _pull_back(query, key, heads)
-    if cpu.is_large(items, steps * rows):
-        edges = Edges(Index(torch.arange(steps * rows), steps * rows), Index(torch.arange(rows).repeat(steps), rows))
-        on_edges = None if bias is None else bias[:, None].expand(-1, rows).reshape(-1, 1)
-        pooled = _pool(edges, items.flatten(0, 1), queries, on_edges)
+    queries = _pull_back(query, key, heads)
+    if cpu.has_kernels(items):
+        pooled = _AttendSteps.tensor(items, queries, items.new_zeros(len(items)) if bias is None else bias)
     else:
         scores = torch.bmm(queries, items.permute(1, 2, 0))
         pooled = torch.bmm((scores if bias is None else scores + bias).softmax(2), items.transpose(0, 1))
     return linear(pooled.flatten(1), _by_head(value, heads))
-
-
-def _pool(edges: Edges, items: Tensor, queries: Tensor, bias: Tensor | None) -> Tensor:
-    items = items.unsqueeze(1)
-    scores = edges.dots(queries, items)
-    return edges.sum(items, edges.softmax(scores if bias is None else scores + bias))
 
 
 def _pull_back(query: Tensor, key: Tensor, heads: int) -> Tensor:
@@ -53,3 +48,18 @@ def _by_head(matrix: Tensor, heads: int) -> Tensor:
         return matrix
     diagonal = torch.eye(heads, device=matrix.device).view(heads, 1, heads, 1)
     return (matrix.view(heads, -1, 1, matrix.shape[1]) * diagonal).view(len(matrix), -1)
+
+
+class _AttendSteps(cpu.Fused):
+    @staticmethod
+    def forward(ctx: Any, items: Tensor, queries: Tensor, bias: Tensor) -> Tensor:
+        shares, out = items.new_empty(*queries.shape[:2], len(items)), items.new_empty(queries.shape)
+        cpu.run("attend_steps", items, queries, bias, shares, out)
+        ctx.save_for_backward(items, queries, shares)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        to_items, to_queries, to_scores = (grad.new_empty(each.shape) for each in ctx.saved_tensors)
+        cpu.run("attend_steps_backward", *ctx.saved_tensors, grad, to_items, to_queries, to_scores)
+        return to_items, to_queries, to_scores.sum((0, 1)) if ctx.needs_input_grad[2] else None

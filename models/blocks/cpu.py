@@ -1,29 +1,21 @@
-"""When an operation leaves plain torch for a faster form that only a CPU has."""
+"""When an operation leaves plain torch for a kernel that only a CPU has."""
 
 import ctypes
-import os
 import platform
+from collections.abc import Callable
 from functools import cache
-from threading import get_ident
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import Function
 
-LARGE = 8192
-"""From this many rows on, the faster forms repay their overhead. Smaller runs never load or compile them."""
-
-# oneDNN keeps code for its last 1,024 shapes. Most samples bring new ones, so that would only fill the heap.
-for _capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_capacity, "64")
+MOST_WEIGHTS = 1 << 19
+"""The kernels keep a layer's weights in the cache, and leave larger layers to torch."""
 
 
-def is_large(tensor: Tensor, rows: int | None = None) -> bool:
-    return (
-        (tensor.shape[0] if rows is None else rows) >= LARGE and tensor.is_cpu and torch.backends.mkldnn.is_available()
-    )
+def has_kernels(values: Tensor, weight: Tensor | None = None) -> bool:
+    return values.is_cpu and values.dtype is torch.float32 and (weight is None or weight.numel() <= MOST_WEIGHTS)
 
 
 class Fused(Function):
@@ -35,11 +27,9 @@ class Fused(Function):
 
 
 def run(kernel: str, *arguments: Tensor | float) -> None:
-    """Call a function of kernels.py on torch's number of threads. It writes its results into its last arguments."""
-    kernels = _kernels()
-    kernels.use_threads(torch.get_num_threads(), get_ident())
-    arrays = (each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments)
-    getattr(kernels, kernel)(*arrays)
+    """Call a kernel on torch's number of threads. It writes its results into its last arguments."""
+    arrays = [each.contiguous().numpy(force=True) if isinstance(each, Tensor) else each for each in arguments]
+    _kernels()(kernel)(*arrays)
 
 
 def keep_freed_memory() -> None:
@@ -55,11 +45,8 @@ def keep_freed_memory() -> None:
 
 
 @cache
-def _kernels() -> ModuleType:
-    threads = torch.get_num_threads()
-    from benchmark.models.blocks import kernels
+def _kernels() -> Callable[[str], Callable[..., None]]:
+    # Imported here, so that a run on a GPU never loads the compiler.
+    from benchmark.models.blocks.kernels import compiled
 
-    # Numba shares torch's OpenMP pool, and resizes it on starting.
-    kernels.use_threads(threads, get_ident())
-    torch.set_num_threads(threads)
-    return kernels
+    return compiled

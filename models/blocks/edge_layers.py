@@ -1,106 +1,113 @@
 """Layers over edges, with the products of node states taken once for each node and not for each edge.
 
-A linear layer over `[h_u, h_v, e]` is `at_u[u] + at_v[v] + weight @ e`, where `at_u` and `at_v` are linear in h.
+A linear layer over `[z_u, z_v, z_u * z_v, |z_u - z_v|, attributes]` is `at_v[v] + at_u[u] + weight @ the rest`, where
+at_v and at_u are linear in z. `ends` holds those two side by side, and `hidden` below is that layer after a ReLU. The
+distance is left out if `weight` has no columns for it. The attributes are data, and get no gradient.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from benchmark.models.blocks import cpu
-from benchmark.models.blocks.dense import OUTER_ROWS, outer_sum, product
-from benchmark.models.blocks.edges import PARTS, Edges
-
-TILE = 2 * OUTER_ROWS
-"""Edges whose inputs are in the cache at once."""
+from benchmark.models.blocks.edges import Edges
 
 
-def edge_layer(
-    edges: Edges, attributes: Tensor, weight: Tensor, at_u: Tensor, at_v: Tensor, a: Tensor, z: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """`hidden = ReLU(at_u[u] + at_v[v] + weight @ inputs)` as [m, d], and the scores `a . hidden` as [m].
+def pair_scores(edges: Edges, attributes: Tensor, z: Tensor, ends: Tensor, weight: Tensor, a: Tensor) -> Tensor:
+    """[m] `a . hidden`"""
+    if cpu.has_kernels(z, weight):
+        return _PairScores.tensor(edges, attributes, z, ends, weight, a)
+    return _hidden(edges, attributes, z, *ends.chunk(2, 1), weight).mv(a)
 
-    The inputs are `[z_u * z_v, |z_u - z_v|, attributes]`. The first term needs z, and the second also needs columns
-    of `weight` for it. The attributes are data, and get no gradient.
+
+def gated_sum(
+    edges: Edges, attributes: Tensor, z: Tensor, ends: Tensor, weight: Tensor, gate: Tensor, message_weight: Tensor
+) -> Tensor:
+    """[nodes, d + 1] the sum over incoming edges of `w * [ReLU(of_source[u] + message_weight @ hidden), 1]`.
+
+    `w = sigmoid(gate . [hidden, 1])`, and of_source is a third part of `ends`.
     """
-    if edges.is_large:
-        return _EdgeLayer.apply(edges, attributes, weight, at_u, at_v, a, z)  # type: ignore[no-any-return, no-untyped-call]
-    total, on_attributes = edges.source.gather(at_u) + edges.destination.gather(at_v), attributes
-    if z is not None:
-        u, v = edges.source.gather(z), edges.destination.gather(z)
-        distance = [(u - v).abs()] if weight.shape[1] > z.shape[1] + attributes.shape[1] else []
-        on_attributes = torch.cat([u * v, *distance, attributes], 1)
-    hidden = total.addmm(on_attributes, weight.T).relu()
-    return hidden, hidden.mv(a)
+    if cpu.has_kernels(z, weight):
+        return _GatedSum.tensor(edges, attributes, z, ends, weight, gate, message_weight)
+    at_v, at_u, of_source = ends.chunk(3, 1)
+    hidden = _hidden(edges, attributes, z, at_v, at_u, weight)
+    messages = edges.source.gather(of_source).addmm(hidden, message_weight.T).relu()
+    return edges.own.sum(_with_ones(messages), _with_ones(hidden).mv(gate).sigmoid())
 
 
-def pooled_layer(edges: Edges, x: Tensor, weight: Tensor, at_u: Tensor, w: Tensor) -> Tensor:
-    """For each destination, the sum over its edges of `w * ReLU(at_u[u] + weight @ x)`. x and w are by edge."""
-    if edges.is_large:
-        return _PooledLayer.tensor(edges, x, weight, at_u, w)
-    return edges.own.sum(edges.source.gather(at_u).addmm(x, weight.T).relu(), w)
+def attended_sum(edges: Edges, attributes: Tensor, x: Tensor, weight: Tensor, a: Tensor) -> Tensor:
+    """[nodes, d + 1] the sum over incoming edges of `softmax(a . m) * [m, 1]`.
+
+    `m = ReLU(weight @ [x_u, x_v, attributes, 1])`. x is data, and narrow, so this layer is taken for each edge.
+    """
+    if cpu.has_kernels(x, weight) and not x.requires_grad:
+        return _AttendedSum.tensor(edges, attributes, x, weight, a)
+    inputs = torch.cat([edges.source.gather(x), edges.destination.gather(x), attributes], 1)
+    m = weight[:, -1].addmm(inputs, weight[:, :-1].T).relu()
+    return edges.own.sum(_with_ones(m), edges.softmax(m.mv(a)[:, None]).squeeze(1))
 
 
-def _inputs(source: Tensor, destination: Tensor, attributes: Tensor, z: Tensor | None, width: int) -> Tensor:
-    if z is None:
-        return attributes
-    out = z.new_empty(len(source), width)
-    cpu.run("pair_features", source, destination, attributes, z, out)
-    return out
+def _hidden(edges: Edges, attributes: Tensor, z: Tensor, at_v: Tensor, at_u: Tensor, weight: Tensor) -> Tensor:
+    u, v = edges.source.gather(z), edges.destination.gather(z)
+    distance = [(u - v).abs()] if weight.shape[1] > z.shape[1] + attributes.shape[1] else []
+    total = edges.source.gather(at_u) + edges.destination.gather(at_v)
+    return total.addmm(torch.cat([u * v, *distance, attributes], 1), weight.T).relu()
 
 
-class _EdgeLayer(cpu.Fused):
-    """The inputs are the widest tensor of a step, so they are made again for the backward pass and not kept."""
+def _with_ones(rows: Tensor) -> Tensor:
+    return pad(rows, (0, 1), value=1.0)
 
+
+def _pair_layer_backward(kernel: str, ctx: Any, grad: Tensor) -> Any:
+    edges, (attributes, z, ends, *weights) = ctx.edges, ctx.saved_tensors
+    by_edge = z.new_empty(len(attributes), z.shape[1] + ends.shape[1] - len(weights[0]))
+    to_nodes, to_weights = (z.new_empty(z.shape), z.new_empty(ends.shape)), [z.new_empty(w.shape) for w in weights]
+    cpu.run(kernel, *edges.by_destination, *ctx.saved_tensors, grad, by_edge, *to_nodes, *to_weights)
+    cpu.run("add_to_sources", *edges.source.groups, by_edge, *to_nodes)
+    return None, None, *to_nodes, *to_weights
+
+
+class _PairScores(cpu.Fused):
     @staticmethod
-    def forward(
-        ctx: Any, edges: Edges, attributes: Tensor, weight: Tensor, at_u: Tensor, at_v: Tensor, a: Tensor, z: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        hidden, scores, weight = a.new_empty(len(attributes), len(a)), a.new_empty(len(attributes)), weight.contiguous()
-        by_edge = edges.source.rows, edges.destination.rows, attributes, hidden, scores
-        for source, destination, tile, *out in zip(*(each.split(TILE) for each in by_edge), strict=True):
-            on_edges = product(_inputs(source, destination, tile, z, weight.shape[1]), weight)
-            cpu.run("activate", source, destination, on_edges, at_u, at_v, a, *out)
+    def forward(ctx: Any, edges: Edges, *inputs: Tensor) -> Tensor:
+        out = torch.empty(len(edges.source.rows))
+        cpu.run("pair_scores", edges.source.rows, edges.destination.rows, *inputs, out)
         ctx.edges = edges
-        ctx.save_for_backward(attributes, weight, a, z, hidden)
-        return hidden, scores
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, grad_scores: Tensor) -> Any:
-        (attributes, weight, a, z, hidden), edges = ctx.saved_tensors, ctx.edges
-        source, destination = edges.source, edges.destination
-        to_edges, to_v, to_a = (
-            torch.empty_like(hidden),
-            a.new_empty(destination.size, len(a)),
-            a.new_zeros(PARTS, len(a)),
-        )
-        cpu.run("activate_backward", *destination.groups, hidden, a, grad, grad_scores, to_edges, to_v, to_a)
-        to_weight, to_z = torch.zeros_like(weight), None
-        for *tile, to_tile in zip(
-            *(each.split(TILE) for each in (source.rows, destination.rows, attributes, to_edges)), strict=True
-        ):
-            to_weight += outer_sum(to_tile, _inputs(tile[0], tile[1], tile[2], z, weight.shape[1]))
-        if z is not None:
-            to_pairs = product(to_edges, weight[:, : weight.shape[1] - attributes.shape[1]].T.contiguous())
-            to_z = z.new_zeros(z.shape)
-            cpu.run("pair_features_backward", *destination.groups, source.rows, z, to_pairs, to_z)
-            cpu.run("pair_features_backward", *source.groups, destination.rows, z, to_pairs, to_z)
-        return None, None, to_weight, source.sum(to_edges), to_v, to_a.sum(0), to_z
-
-
-class _PooledLayer(cpu.Fused):
-    @staticmethod
-    def forward(ctx: Any, edges: Edges, x: Tensor, weight: Tensor, at_u: Tensor, w: Tensor) -> Tensor:
-        messages, out = product(x, weight.contiguous()), x.new_empty(edges.destination.size, len(weight))
-        cpu.run("pool", *edges.destination.groups, edges.source.rows, messages, at_u, w, out)
-        ctx.edges = edges
-        ctx.save_for_backward(x, weight, w, messages)
+        ctx.save_for_backward(*inputs)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        (x, weight, w, messages), edges = ctx.saved_tensors, ctx.edges
-        to_edges, to_w = torch.empty_like(messages), w.new_empty(len(w))
-        cpu.run("pool_backward", edges.destination.rows, messages, w, grad, to_edges, to_w)
-        return None, product(to_edges, weight.T), outer_sum(to_edges, x), edges.source.sum(to_edges), to_w
+        return _pair_layer_backward("pair_scores_backward", ctx, grad)
+
+
+class _GatedSum(cpu.Fused):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, *inputs: Tensor) -> Tensor:
+        out = torch.empty(edges.destination.size, len(inputs[-1]) + 1)
+        cpu.run("gated_sum", *edges.by_destination, *inputs, out)
+        ctx.edges = edges
+        ctx.save_for_backward(*inputs)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return _pair_layer_backward("gated_sum_backward", ctx, grad)
+
+
+class _AttendedSum(cpu.Fused):
+    @staticmethod
+    def forward(ctx: Any, edges: Edges, attributes: Tensor, x: Tensor, weight: Tensor, a: Tensor) -> Tensor:
+        shifts, out = x.new_empty(len(x)), x.new_empty(len(x), len(a) + 1)
+        cpu.run("attended_sum", *edges.by_destination, attributes, x, weight, a, shifts, out)
+        ctx.edges = edges
+        ctx.save_for_backward(attributes, x, weight, a, shifts, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        to_weights = [grad.new_empty(each.shape) for each in ctx.saved_tensors[2:4]]
+        cpu.run("attended_sum_backward", *ctx.edges.by_destination, *ctx.saved_tensors, grad, *to_weights)
+        return None, None, None, *to_weights

@@ -1,6 +1,6 @@
 """The graph operations: gathers, sums, dot products and softmax along edges.
 
-Each is plain torch on any device, and a kernel with its own backward pass for many edges on a CPU.
+Each is plain torch on any device, and a kernel with its own backward pass on a CPU.
 """
 
 from functools import cached_property
@@ -12,7 +12,9 @@ from torch.nn.functional import embedding_bag
 
 from benchmark.models.blocks import cpu
 
-PARTS = 256
+LEAST_EDGES = 256
+"""Edges from which a kernel for one sum or product repays its call."""
+MOST_PARTS, WORK_IN_A_PART = 32, 512
 
 
 class Groups(NamedTuple):
@@ -31,7 +33,7 @@ class Index:
 
     def gather(self, values: Tensor) -> Tensor:
         """[size, ...] -> [m, ...]"""
-        if values.requires_grad and cpu.is_large(self.rows):
+        if values.requires_grad and len(self.rows) >= LEAST_EDGES and cpu.has_kernels(values):
             return _Gather.tensor(self, values)
         return values.index_select(0, self.rows)
 
@@ -47,9 +49,9 @@ class Index:
     @cached_property
     def groups(self) -> Groups:
         offsets, order = torch.zeros(self.size + 2, dtype=torch.int32), torch.empty(len(self.rows), dtype=torch.int32)
-        cpu.run("group", self.rows, offsets, order)
-        work = offsets[:-1] + torch.arange(self.size + 1)
-        return Groups(offsets, order, torch.searchsorted(work, torch.arange(PARTS + 1) * work[-1] // PARTS))
+        parts = torch.empty(min((self.size + len(order)) // WORK_IN_A_PART + 1, MOST_PARTS) + 1, dtype=torch.int64)
+        cpu.run("group", self.rows, offsets, order, parts)
+        return Groups(offsets, order, parts)
 
 
 class _Own(Index):
@@ -89,13 +91,18 @@ class Edges:
     def reversed(self) -> "Edges":
         return Edges(self.destination, self.source)
 
+    @property
+    def by_destination(self) -> tuple[Tensor, ...]:
+        """The first arguments of a kernel that walks each destination's edges."""
+        return *self.destination.groups, self.source.rows, self.destination.rows
+
     def sum(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
         """For each destination, the weighted sum of the values at its sources.
 
         `values` is [sources, ...] with weights [m] or none. With weights [m, heads] it is [sources, heads, k], or
         [sources, 1, k] if the heads share it, and the result is [destinations, heads, k].
         """
-        if not self.is_large:
+        if not self._repays_kernel(values):
             values = self.source.gather(values)
             if weights is not None:
                 values = values * weights.view(*weights.shape, *[1] * (values.dim() - weights.dim()))
@@ -110,13 +117,13 @@ class Edges:
 
     def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
         """[m, heads] from queries [destinations, heads, k] and keys [sources, heads or 1, k]."""
-        if self.is_large:
+        if self._repays_kernel(queries):
             return _Dots.tensor(self, queries, keys)
         return (self.destination.gather(queries) * self.source.gather(keys)).sum(2)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """[m, heads], normalised over the edges of each destination."""
-        if self.is_large:
+        if cpu.has_kernels(scores):
             return _Softmax.tensor(self.destination, scores)
         ends = self.destination
         largest = scores.new_empty(ends.size, scores.shape[1])
@@ -124,9 +131,8 @@ class Edges:
         powers = (scores - ends.gather(largest)).exp()
         return powers / ends.gather(ends.sum(powers))
 
-    @property
-    def is_large(self) -> bool:
-        return cpu.is_large(self.destination.rows)
+    def _repays_kernel(self, values: Tensor) -> bool:
+        return len(self.destination.rows) >= LEAST_EDGES and cpu.has_kernels(values)
 
 
 def _weighted_sum(edges: Edges, values: Tensor, weights: Tensor, heads: int) -> Tensor:

@@ -2,10 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import MLP, linear
-from benchmark.models.blocks.edge_layers import edge_layer
+from benchmark.models.blocks.edge_layers import pair_scores
 from benchmark.models.blocks.edges import Edges
 from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
 
@@ -26,10 +27,10 @@ class EdgeHead(nn.Module):
         # With many candidates for each row, all terms but the product are cheaper on the rows.
         edges, first, second = Edges.between(source, destination, len(h)), self.mlp.first, self.mlp.second
         on_u, on_v, on_difference, on_product, on_r = first.weight.split([h.shape[1]] * 4 + [RELATION_WIDTH], 1)
-        at_u, at_v = linear(h, on_u + on_difference), linear(h, on_v - on_difference, first.bias)
+        ends = linear(h, torch.cat([on_v - on_difference, on_u + on_difference]), pad(first.bias, (0, h.shape[1])))
         one_hot = torch.eye(self.relation.num_embeddings, device=h.device).index_select(0, relation)
-        _, logits = edge_layer(edges, one_hot, self.relation.fold(on_product, on_r), at_u, at_v, second.weight[0], h)
-        return logits + second.bias
+        weight = self.relation.fold(on_product, on_r)
+        return pair_scores(edges, one_hot, h, ends, weight, second.weight.view(-1)) + second.bias
 
 
 def distinct_candidates(

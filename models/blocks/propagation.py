@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import MLP, Linear, linear
-from benchmark.models.blocks.edge_layers import edge_layer, pooled_layer
+from benchmark.models.blocks.edge_layers import gated_sum
 from benchmark.models.blocks.graph import Graph
 from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
 from benchmark.models.snapshot import edge_inputs
@@ -50,23 +50,21 @@ class AttackContextDynamics(Dynamics):
         self.strength = Linear(hidden, 1, bias=False)
 
     def forward(self, graph: Graph, times: Tensor) -> list[Derivative]:
-        edges, c = graph.edges, self.context.second
+        c = self.context.second
         on_u, on_v, on_e, on_interactions, on_r, on_time = self.context.first.weight.split(self._widths, 1)
         message_on_u, message_on_c = self.message.first.weight.chunk(2, 1)
         update_on_v, update_on_sum = self.update.first.weight.chunk(2, 1)
 
         on_edges = torch.cat([on_interactions, self.relation.fold(on_e, on_r)], 1)
-        a, a_bias = (self.strength.weight[0] @ c.affine).split([c.in_features, 1])
+        on_ends, gate = torch.cat([on_v, on_u, message_on_u]), self.strength.weight[0] @ c.affine
         message_weight, message_bias = message_on_c @ c.weight, self.message.first.bias.addmv(message_on_c, c.bias)
         update_weight = torch.cat([update_on_v, update_on_sum @ self.message.second.affine], 1)
 
-        def derivative(time_term: Tensor, z: Tensor) -> Tensor:
-            at_u, at_v = linear(z, on_u), linear(z, on_v, time_term)
-            context, scores = edge_layer(edges, graph.attributes, on_edges, at_u, at_v, a, z)
-            w = (scores + a_bias).sigmoid()
-            messages = pooled_layer(edges, context, message_weight, linear(z, message_on_u, message_bias), w)
-            summed = z, messages, edges.destination.sum(w)[:, None]
-            return self.update.second.forward(linear(summed, update_weight, self.update.first.bias, relu=True))
+        def derivative(bias: Tensor, z: Tensor) -> Tensor:
+            ends = linear(z, on_ends, bias)
+            summed = gated_sum(graph.edges, graph.attributes, z, ends, on_edges, gate, message_weight)
+            return self.update.second.forward(linear([z, summed], update_weight, self.update.first.bias, relu=True))
 
         time_terms = linear(self.time(times).tanh(), on_time, self.context.first.bias)
-        return [partial(derivative, term) for term in time_terms.unbind()]
+        biases = torch.cat([time_terms, torch.zeros_like(time_terms), message_bias.expand_as(time_terms)], 1)
+        return [partial(derivative, bias) for bias in biases.unbind()]

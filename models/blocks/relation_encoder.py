@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import MLP, Linear, linear
-from benchmark.models.blocks.edge_layers import edge_layer
+from benchmark.models.blocks.edge_layers import attended_sum
 from benchmark.models.blocks.graph import Graph
 from benchmark.models.blocks.relations import RELATION_WIDTH, RelationEmbedding
 from benchmark.models.snapshot import edge_inputs, node_inputs
@@ -28,19 +28,11 @@ class RelationAwareEncoder(nn.Module):
         self.norm = nn.LayerNorm(hidden)
 
     def forward(self, graph: Graph) -> Tensor:
-        x, edges, project = graph.x, graph.edges, self.project.weight
+        x, project = graph.x, self.project.weight
         first, second = self.message.first, self.message.second
         on_u, on_v, on_e, on_r = first.weight.split(self._widths, 1)
-        # m's last bias shifts all of a node's scores alike, and its alphas add up to 1 if it has any.
-        hidden, scores = edge_layer(
-            edges,
-            graph.attributes,
-            self.relation.fold(on_e, on_r),
-            at_u=linear(x, on_u @ project),
-            at_v=linear(x, on_v @ project, first.bias),
-            a=self.attention.weight[0] @ second.weight,
-        )
-        alpha = edges.softmax(scores[:, None]).squeeze(1)
-        summed = x, edges.own.sum(hidden, alpha), edges.destination.degree.sign()[:, None]
+        on_inputs = torch.cat([on_u @ project, on_v @ project, self.relation.fold(on_e, on_r), first.bias[:, None]], 1)
+        # m's last bias shifts all of a node's scores alike.
+        summed = attended_sum(graph.edges, graph.attributes, x, on_inputs, self.attention.weight[0] @ second.weight)
         weight = torch.cat([self.own.weight @ project, second.affine], 1)
-        return self.norm.forward(linear(summed, weight, self.own.bias, relu=True))
+        return self.norm.forward(linear([x, summed], weight, self.own.bias, relu=True))

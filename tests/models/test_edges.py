@@ -8,20 +8,32 @@ from torch.testing import assert_close
 
 from benchmark.datasets.dgl_setup import dgl
 from benchmark.models.blocks.convolutions import GCNLayer, SAGELayer
-from benchmark.models.blocks.edge_layers import edge_layer, pooled_layer
+from benchmark.models.blocks.edge_layers import attended_sum, gated_sum, pair_scores
 from benchmark.models.blocks.edges import Edges
 from tests.models.support import problem
 
 N, M = "nodes", "edges"
-W = torch.randn(5, 8, generator=torch.Generator().manual_seed(0))
 
 
-def pairs(graph, z, e):
-    return torch.cat([dgl.ops.u_mul_v(graph, z, z), dgl.ops.u_sub_v(graph, z, z).abs(), e], 1)
+def with_ones(rows):
+    return torch.cat([rows, torch.ones(len(rows), 1)], 1)
 
 
-def with_score(total):
-    return torch.column_stack([total.relu(), total.relu() @ W[:, 0]])
+def hidden(graph, z, ends, e, weight):
+    inputs = torch.cat([dgl.ops.u_mul_v(graph, z, z), dgl.ops.u_sub_v(graph, z, z).abs(), e.detach()], 1)
+    return (inputs @ weight.T + dgl.ops.u_add_v(graph, ends[:, 5:10], ends[:, :5])).relu()
+
+
+def gated(graph, z, ends, e, weight, gate, message_weight):
+    context = hidden(graph, z, ends, e, weight)
+    messages = dgl.ops.u_add_e(graph, ends[:, 10:], context @ message_weight.T).relu()
+    return dgl.ops.copy_e_sum(graph, (with_ones(context) @ gate).sigmoid()[:, None] * with_ones(messages))
+
+
+def attended(graph, x, e, weight, a):
+    source, destination = graph.edges()
+    messages = (with_ones(torch.cat([x[source], x[destination], e], 1).detach()) @ weight.T).relu()
+    return dgl.ops.copy_e_sum(graph, dgl.ops.edge_softmax(graph, messages @ a)[:, None] * with_ones(messages))
 
 
 # For each: the shapes of the arguments, ours, and DGL's.
@@ -34,15 +46,20 @@ OPERATIONS = {
     "dots": ([(N, 3, 5), (N, 3, 5)], Edges.dots, lambda g, q, k: dgl.ops.u_dot_v(g, k, q).squeeze(2)),
     "softmax": ([(M, 3)], lambda edges, s: edges.softmax(40 * s), lambda g, s: dgl.ops.edge_softmax(g, 40 * s)),
     "gather": ([(N, 5)], lambda edges, x: edges.source.gather(x), dgl.ops.copy_u),
-    "edge layer": (
-        [(N, 5), (N, 5), (N, 3), (M, 2)],
-        lambda edges, u, v, z, e: torch.column_stack(edge_layer(edges, e.detach(), W, u, v, W[:, 0], z)),
-        lambda g, u, v, z, e: with_score(pairs(g, z, e.detach()) @ W.T + dgl.ops.u_add_v(g, u, v)),
+    "pair scores": (
+        [(N, 3), (N, 10), (M, 2), (5, 8), (5,)],
+        lambda edges, z, ends, e, w, a: pair_scores(edges, e.detach(), z, ends, w, a),
+        lambda g, z, ends, e, w, a: hidden(g, z, ends, e, w) @ a,
     ),
-    "pooled layer": (
-        [(M, 8), (N, 5), (M,)],
-        lambda edges, x, u, w: pooled_layer(edges, x, W, u, w),
-        lambda g, x, u, w: dgl.ops.copy_e_sum(g, w[:, None] * dgl.ops.u_add_e(g, u, x @ W.T).relu()),
+    "gated sum": (
+        [(N, 3), (N, 15), (M, 2), (5, 8), (6,), (5, 5)],
+        lambda edges, z, ends, e, *weights: gated_sum(edges, e.detach(), z, ends, *weights),
+        gated,
+    ),
+    "attended sum": (
+        [(N, 3), (M, 2), (5, 9), (5,)],
+        lambda edges, x, e, w, a: attended_sum(edges, e.detach(), x.detach(), w, a),
+        attended,
     ),
 }
 
@@ -54,7 +71,7 @@ def test_an_operation_and_its_gradients_are_dgls(name, form, nodes, count, seed)
     torch.manual_seed(seed)
     shapes, ours, theirs = OPERATIONS[name]
     source, destination = (torch.rand(2, count) ** 3 * nodes).long()
-    arguments = [torch.randn({N: nodes, M: count}[rows], *rest, requires_grad=True) for rows, *rest in shapes]
+    arguments = [torch.randn({N: nodes, M: count}.get(rows, rows), *rest, requires_grad=True) for rows, *rest in shapes]
 
     got = ours(Edges.between(source, destination, nodes), *arguments)
     wanted = theirs(dgl.graph((source, destination), num_nodes=nodes), *arguments)
