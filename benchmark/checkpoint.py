@@ -34,7 +34,9 @@ class TrainingState:
 def save_checkpoint(path: Path, state: TrainingState, model: NeuralModel, optimizer: AdamW) -> None:
     tensors = {f"best/{name}": value for name, value in state.best_weights.items()}
     tensors |= {f"model/{name}": value for name, value in model.weights().items()}
-    tensors |= {f"optimizer/{index}": value.cpu().contiguous() for index, value in enumerate(optimizer.state)}
+    tensors |= {
+        f"optimizer/{index}": value.to("cpu", copy=True).contiguous() for index, value in enumerate(optimizer.state)
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
     # A kill or a full disk leaves the last checkpoint whole.
     partial = path.with_suffix(".partial")

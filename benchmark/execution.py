@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from statistics import median_low
 
 import torch
 from filelock import FileLock
@@ -175,12 +176,13 @@ def _fit(model: Model, problem: Problem, tasks: list[Task], job: Job, reporter: 
     checkpoint = job.folder / "checkpoint.safetensors"
     state = train(model, problem, tasks, schedule, checkpoint, reporter.on_step, reporter.on_epoch)
     reporter.on_epoch(state)
-    train_seconds = sum(epoch.metrics["train_seconds"] for epoch in state.epochs)
+    seconds = [epoch.metrics["train_seconds"] for epoch in state.epochs]
     return state.epochs[state.best_epoch - 1].metrics | {
         "best_epoch": state.best_epoch,
         "epochs_trained": len(state.epochs),
-        "train_seconds": train_seconds,
-        "seconds_per_epoch": train_seconds / len(state.epochs),
+        "train_seconds": sum(seconds),
+        # Not the mean, as a first epoch builds the graphs and may compile the kernels.
+        "seconds_per_epoch": median_low(seconds),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         **({"pruned": 1} if schedule.prunes(state) else {}),
     }

@@ -150,6 +150,10 @@ class Problem:
         x = np.zeros((active + kinds, features + kinds), np.float32)
         x[:active, :features] = self.scaler.nodes(window.node_features)
         x[np.arange(len(x)), features + np.append(self.roster.kinds[window.nodes], np.arange(kinds))] = 1
+        edges, features = window.edge_features.shape
+        attributes = np.zeros((edges, features + len(self.roster.schema.relations)), np.float32)
+        attributes[:, :features] = self.scaler.edges(window.edge_features)
+        attributes[np.arange(edges), window.relation.astype(np.int64) + features] = 1
         row_of = np.empty(len(self.roster), np.int64)
         row_of[window.nodes] = np.arange(active)
         return Snapshot(
@@ -159,7 +163,7 @@ class Problem:
             source=self._tensor(row_of[window.source], np.int64),
             destination=self._tensor(row_of[window.destination], np.int64),
             relation=self._tensor(window.relation, np.int64),
-            e=self._tensor(self.scaler.edges(window.edge_features), np.float32),
+            attributes=self._tensor(attributes, np.float32),
         )
 
     def _fit_scaler(self) -> Scaler:
@@ -214,5 +218,5 @@ def _bytes_held(value: Any) -> int:
     if isinstance(value, Past):
         return sum(map(_bytes_held, value.snapshots))
     if isinstance(value, Snapshot):
-        return 5 * value.x.nbytes + 2 * value.e.nbytes + 10 * value.source.nbytes + 8 * len(value.roster) + 4096
+        return 5 * value.x.nbytes + value.attributes.nbytes + 10 * value.source.nbytes + 8 * len(value.roster) + 4096
     return int(value.nbytes) + 256

@@ -42,8 +42,12 @@ class MatrixGRU(nn.Module):
         self.gates_on_state, self.candidate_on_state = _uniform(2 * inputs, inputs), _uniform(inputs, inputs)
         self.bias = _uniform(outputs, 3 * inputs)
 
-    def forward(self, x: Tensor, state: Tensor) -> Tensor:
-        gates, candidate = torch.addmm(self.bias, x, self.on_input.T).split(2 * state.shape[1], 1)
+    def input_terms(self, x: Tensor) -> Tensor:
+        """[steps, outputs, inputs] -> [steps, outputs, 3 * inputs]"""
+        return linear(x.flatten(0, 1), self.on_input).view(len(x), *self.bias.shape) + self.bias
+
+    def forward(self, input_terms: Tensor, state: Tensor) -> Tensor:
+        gates, candidate = input_terms.split_with_sizes([2 * state.shape[1], state.shape[1]], 1)
         update, reset = torch.addmm(gates, state, self.gates_on_state.T).sigmoid().chunk(2, 1)
         return torch.lerp(state, torch.addmm(candidate, reset * state, self.candidate_on_state.T).tanh(), update)
 
@@ -69,20 +73,23 @@ class EvolvingLayer(nn.Module):
     def forward(self, snapshots: Sequence[Snapshot], inputs: Sequence[LazyStates]) -> list[Tensor]:
         """The layer's weights at each snapshot. They start afresh for every sample."""
         weights: list[Tensor] = [self.first_weight]
-        direction = None if self.scorer is None else self.scorer / self.scorer.norm()
-        for snapshot, states in zip(snapshots, inputs, strict=True):
-            x = weights[-1] if direction is None else self._top(states, len(snapshot.nodes), direction)
-            weights.append(self.gru.forward(x, weights[-1]))
+        if self.scorer is None:
+            for _ in snapshots:
+                weights.append(self.gru.forward(self.gru.input_terms(weights[-1][None])[0], weights[-1]))
+            return weights[1:]
+        direction = self.scorer / self.scorer.norm()
+        pairs = zip(snapshots, inputs, strict=True)
+        best = torch.stack([self._top(states, len(snapshot.nodes), direction) for snapshot, states in pairs])
+        for terms in self.gru.input_terms(best * (best * direction).sum(2, keepdim=True).tanh()).unbind():
+            weights.append(self.gru.forward(terms, weights[-1]))
         return weights[1:]
 
     def _top(self, states: LazyStates, active: int, direction: Tensor) -> Tensor:
-        """The k best active rows, scaled by the tanh of their score. Zeros make up for too few."""
+        """The k active rows with the highest scores. Zeros make up for too few."""
         k = self.first_weight.shape[0]
         with torch.no_grad():
             rows = states.of()[:active].mv(direction).topk(min(k, active)).indices
-        best = states.of(rows)
-        summary = best * best.mv(direction).tanh().unsqueeze(1)
-        return summary if active >= k else pad(summary, (0, 0, 0, k - active))
+        return states.of(rows) if active >= k else pad(states.of(rows), (0, 0, 0, k - active))
 
 
 class EvolveGCN(NeuralModel):

@@ -69,7 +69,7 @@ class History:
         last = self.snapshots[-1]
         rows = self.row_of.index_select(0, last.nodes)
         ends = rows.index_select(0, last.source), rows.index_select(0, last.destination)
-        return Graph(last.roster, self.from_last(last.x), *ends, last.relation, last.e)
+        return Graph(last.roster, self.from_last(last.x), *ends, last.relation, last.attributes)
 
     @cached_property
     def timeline(self) -> Timeline:

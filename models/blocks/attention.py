@@ -29,11 +29,12 @@ def attend_over_time(
 ) -> Tensor:
     """Each row attends to its own sequence. `items` is [steps, rows, k], and `bias` [steps] adds to the scores."""
     queries = _pull_back(query, key, heads)
-    if cpu.has_kernels(items):
-        pooled = _AttendSteps.tensor(items, queries, items.new_zeros(len(items)) if bias is None else bias)
+    (steps, rows, width), shift = items.shape, items.new_zeros(len(items)) if bias is None else bias
+    if cpu.takes((items, items.shape), (queries, (rows, heads, width)), (shift, (steps,))):
+        pooled = _AttendSteps.tensor(items, queries, shift)
     else:
         scores = torch.bmm(queries, items.permute(1, 2, 0))
-        pooled = torch.bmm((scores if bias is None else scores + bias).softmax(2), items.transpose(0, 1))
+        pooled = torch.bmm((scores + shift).softmax(2), items.transpose(0, 1))
     return linear(pooled.flatten(1), _by_head(value, heads))
 
 

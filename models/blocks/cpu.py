@@ -14,8 +14,15 @@ MOST_WEIGHTS = 1 << 19
 """The kernels keep a layer's weights in the cache, and leave larger layers to torch."""
 
 
-def has_kernels(values: Tensor, weight: Tensor | None = None) -> bool:
-    return values.is_cpu and values.dtype is torch.float32 and (weight is None or weight.numel() <= MOST_WEIGHTS)
+def takes(*inputs: tuple[Tensor, tuple[int, ...]]) -> bool:
+    """Whether a kernel can take these tensors, each given with the shape that it must have.
+
+    Kernels check no bounds. All else goes to the torch form, which broadcasts or raises an error as torch does.
+    """
+    for tensor, shape in inputs:  # noqa: SIM110
+        if not (tensor.is_cpu and tensor.dtype is torch.float32 and tensor.shape == shape):
+            return False
+    return True
 
 
 class Fused(Function):
@@ -27,8 +34,8 @@ class Fused(Function):
 
 
 def run(kernel: str, *arguments: Tensor | float) -> None:
-    """Call a kernel on torch's number of threads. It writes its results into its last arguments."""
-    arrays = [each.contiguous().numpy(force=True) if isinstance(each, Tensor) else each for each in arguments]
+    """Call a kernel on torch's number of threads. Gradients must be off, as they are within a `Fused`."""
+    arrays = [each.contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments]
     _kernels()(kernel)(*arrays)
 
 

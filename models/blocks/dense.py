@@ -18,13 +18,14 @@ _NO_ROWS = torch.empty(0, 0)
 def linear(x: Tensor | Sequence[Tensor], weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
     """`x @ weight.T + bias`, and then a ReLU if asked. `x` is [rows, inputs], or such parts to be read side by side."""
     left, *rest = (x,) if isinstance(x, Tensor) else x
-    if left.shape[0] * weight.numel() >= LEAST_PRODUCTS and left.dim() == 2 and cpu.has_kernels(left, weight):
-        if (given := sum(part.shape[1] for part in (left, *rest))) != weight.shape[1] or any(
-            part.shape[0] != left.shape[0] for part in rest
-        ):
-            raise ValueError(f"A layer with {weight.shape[1]} inputs got {given} columns, or parts of unequal length.")
-        right = rest[0] if len(rest) == 1 else torch.cat(rest, 1) if rest else left.new_empty(left.shape[0], 0)
-        return _Linear.tensor(left, right, weight, left.new_zeros(weight.shape[0]) if bias is None else bias, relu)
+    rows, size = left.shape[0], weight.numel()
+    if rows * size >= LEAST_PRODUCTS and size <= cpu.MOST_WEIGHTS:
+        right = rest[0] if len(rest) == 1 else torch.cat(rest, 1) if rest else left.new_empty(rows, 0)
+        outputs, widths = weight.shape[0], (left.shape[-1], right.shape[-1])
+        shift = left.new_zeros(outputs) if bias is None else bias
+        parts = (left, (rows, widths[0])), (right, (rows, widths[1]))
+        if cpu.takes(*parts, (weight, (outputs, sum(widths))), (shift, (outputs,))):
+            return _Linear.tensor(left, right, weight, shift, relu)
     out = functional.linear(torch.cat([left, *rest], 1) if rest else left, weight, bias)
     return out.relu() if relu else out
 
@@ -57,7 +58,7 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.p:
             return x
-        if cpu.has_kernels(x):
+        if cpu.takes((x, x.shape)):
             return _Dropout.tensor(x, int(torch.randint(2**62, ())), self.p)
         return super().forward(x)
 
@@ -71,10 +72,11 @@ class LastOfGRU(nn.Module):
 
     def forward(self, sequence: Tensor) -> Tensor:
         input_weight, state_weight, input_bias, state_bias = self.cell.parameters()
-        if not cpu.has_kernels(sequence, state_weight) or sequence.shape[2] != self.cell.input_size:
+        d, inputs, (steps, rows) = self.cell.hidden_size, self.cell.input_size, sequence.shape[:2]
+        fits = steps and state_weight.numel() <= cpu.MOST_WEIGHTS
+        if not (fits and cpu.takes((sequence, (steps, rows, inputs)), (input_weight, (3 * d, inputs)))):
             return self.cell.forward(sequence)[1].squeeze(0)
         # The kernel has the candidate's terms at the two ends, and the gates between them.
-        d = self.cell.hidden_size
         bias = functional.pad(input_bias.roll(d), (0, d)) + functional.pad(state_bias, (d, 0))
         return _GRU.tensor(sequence, input_weight.roll(d, 0), state_weight, bias)
 

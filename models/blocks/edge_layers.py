@@ -2,7 +2,7 @@
 
 A linear layer over `[z_u, z_v, z_u * z_v, |z_u - z_v|, attributes]` is `at_v[v] + at_u[u] + weight @ the rest`, where
 at_v and at_u are linear in z. `ends` holds those two side by side, and `hidden` below is that layer after a ReLU. The
-distance is left out if `weight` has no columns for it. The attributes are data, and get no gradient.
+distance is left out if `weight` has no columns for it.
 """
 
 from typing import Any
@@ -17,9 +17,10 @@ from benchmark.models.blocks.edges import Edges
 
 def pair_scores(edges: Edges, attributes: Tensor, z: Tensor, ends: Tensor, weight: Tensor, a: Tensor) -> Tensor:
     """[m] `a . hidden`"""
-    if cpu.has_kernels(z, weight):
+    if _takes_pairs(edges, attributes, z, ends, weight, 2) and cpu.takes((a, weight.shape[:1])):
         return _PairScores.tensor(edges, attributes, z, ends, weight, a)
-    return _hidden(edges, attributes, z, *ends.chunk(2, 1), weight).mv(a)
+    at_v, at_u = ends.chunk(2, 1)
+    return _hidden(edges, attributes, z, at_v, at_u, weight).mv(a)
 
 
 def gated_sum(
@@ -29,7 +30,8 @@ def gated_sum(
 
     `w = sigmoid(gate . [hidden, 1])`, and of_source is a third part of `ends`.
     """
-    if cpu.has_kernels(z, weight):
+    d = weight.shape[0]
+    if _takes_pairs(edges, attributes, z, ends, weight, 3) and cpu.takes((gate, (d + 1,)), (message_weight, (d, d))):
         return _GatedSum.tensor(edges, attributes, z, ends, weight, gate, message_weight)
     at_v, at_u, of_source = ends.chunk(3, 1)
     hidden = _hidden(edges, attributes, z, at_v, at_u, weight)
@@ -40,18 +42,34 @@ def gated_sum(
 def attended_sum(edges: Edges, attributes: Tensor, x: Tensor, weight: Tensor, a: Tensor) -> Tensor:
     """[nodes, d + 1] the sum over incoming edges of `softmax(a . m) * [m, 1]`.
 
-    `m = ReLU(weight @ [x_u, x_v, attributes, 1])`. x is data, and narrow, so this layer is taken for each edge.
+    `m = ReLU(weight @ [x_u, x_v, attributes, 1])`. x is narrow, so this layer is taken for each edge.
     """
-    if cpu.has_kernels(x, weight) and not x.requires_grad:
+    inputs = 2 * x.shape[1] + attributes.shape[1] + 1
+    if _takes(edges, attributes, x, weight, inputs) and cpu.takes((a, weight.shape[:1])) and not x.requires_grad:
         return _AttendedSum.tensor(edges, attributes, x, weight, a)
-    inputs = torch.cat([edges.source.gather(x), edges.destination.gather(x), attributes], 1)
-    m = weight[:, -1].addmm(inputs, weight[:, :-1].T).relu()
+    by_edge = torch.cat([edges.source.gather(x), edges.destination.gather(x), attributes], 1)
+    m = weight[:, -1].addmm(by_edge, weight[:, :-1].T).relu()
     return edges.own.sum(_with_ones(m), edges.softmax(m.mv(a)[:, None]).squeeze(1))
+
+
+def _takes(edges: Edges, attributes: Tensor, z: Tensor, weight: Tensor, inputs: int) -> bool:
+    nodes, by_edge = edges.destination.size, (attributes, (edges.count, attributes.shape[1]))
+    fits = edges.source.size == nodes and weight.numel() <= cpu.MOST_WEIGHTS and not attributes.requires_grad
+    return fits and cpu.takes(by_edge, (z, (nodes, z.shape[1])), (weight, (weight.shape[0], inputs)))
+
+
+def _takes_pairs(edges: Edges, attributes: Tensor, z: Tensor, ends: Tensor, weight: Tensor, terms: int) -> bool:
+    inputs = z.shape[1] * (2 if _has_distance(attributes, z, weight) else 1) + attributes.shape[1]
+    return _takes(edges, attributes, z, weight, inputs) and cpu.takes((ends, (z.shape[0], terms * weight.shape[0])))
+
+
+def _has_distance(attributes: Tensor, z: Tensor, weight: Tensor) -> bool:
+    return weight.shape[1] > z.shape[1] + attributes.shape[1]
 
 
 def _hidden(edges: Edges, attributes: Tensor, z: Tensor, at_v: Tensor, at_u: Tensor, weight: Tensor) -> Tensor:
     u, v = edges.source.gather(z), edges.destination.gather(z)
-    distance = [(u - v).abs()] if weight.shape[1] > z.shape[1] + attributes.shape[1] else []
+    distance = [(u - v).abs()] if _has_distance(attributes, z, weight) else []
     total = edges.source.gather(at_u) + edges.destination.gather(at_v)
     return total.addmm(torch.cat([u * v, *distance, attributes], 1), weight.T).relu()
 
@@ -72,8 +90,8 @@ def _pair_layer_backward(kernel: str, ctx: Any, grad: Tensor) -> Any:
 class _PairScores(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, edges: Edges, *inputs: Tensor) -> Tensor:
-        out = torch.empty(len(edges.source.rows))
-        cpu.run("pair_scores", edges.source.rows, edges.destination.rows, *inputs, out)
+        out = torch.empty(edges.count)
+        cpu.run("pair_scores", *edges.ends, *inputs, out)
         ctx.edges = edges
         ctx.save_for_backward(*inputs)
         return out

@@ -33,7 +33,11 @@ class Index:
 
     def gather(self, values: Tensor) -> Tensor:
         """[size, ...] -> [m, ...]"""
-        if values.requires_grad and len(self.rows) >= LEAST_EDGES and cpu.has_kernels(values):
+        if (
+            values.requires_grad
+            and len(self.rows) >= LEAST_EDGES
+            and cpu.takes((values, (self.size, *values.shape[1:])))
+        ):
             return _Gather.tensor(self, values)
         return values.index_select(0, self.rows)
 
@@ -47,10 +51,18 @@ class Index:
         return self.sum(torch.ones(len(self.rows), device=self.rows.device))
 
     @cached_property
+    def checked(self) -> Tensor:
+        """The rows for a kernel, which checks no bounds."""
+        rows = self.rows.numpy()
+        if rows.ndim != 1 or (len(rows) and not 0 <= rows.min() <= rows.max() < self.size):
+            raise IndexError(f"The ends of edges must be a list of rows from 0 to {self.size - 1}.")
+        return self.rows
+
+    @cached_property
     def groups(self) -> Groups:
         offsets, order = torch.zeros(self.size + 2, dtype=torch.int32), torch.empty(len(self.rows), dtype=torch.int32)
         parts = torch.empty(min((self.size + len(order)) // WORK_IN_A_PART + 1, MOST_PARTS) + 1, dtype=torch.int64)
-        cpu.run("group", self.rows, offsets, order, parts)
+        cpu.run("group", self.checked, offsets, order, parts)
         return Groups(offsets, order, parts)
 
 
@@ -92,9 +104,20 @@ class Edges:
         return Edges(self.destination, self.source)
 
     @property
+    def count(self) -> int:
+        return self.destination.rows.shape[0]
+
+    @property
+    def ends(self) -> tuple[Tensor, Tensor]:
+        """The sources and destinations for a kernel."""
+        if self.source.rows.shape[0] != self.count:
+            raise IndexError("Edges need as many sources as destinations.")
+        return self.source.checked, self.destination.checked
+
+    @property
     def by_destination(self) -> tuple[Tensor, ...]:
         """The first arguments of a kernel that walks each destination's edges."""
-        return *self.destination.groups, self.source.rows, self.destination.rows
+        return *self.destination.groups, *self.ends
 
     def sum(self, values: Tensor, weights: Tensor | None = None) -> Tensor:
         """For each destination, the weighted sum of the values at its sources.
@@ -102,7 +125,7 @@ class Edges:
         `values` is [sources, ...] with weights [m] or none. With weights [m, heads] it is [sources, heads, k], or
         [sources, 1, k] if the heads share it, and the result is [destinations, heads, k].
         """
-        if not self._repays_kernel(values):
+        if self.count < LEAST_EDGES or not self._takes_sum(values, weights):
             values = self.source.gather(values)
             if weights is not None:
                 values = values * weights.view(*weights.shape, *[1] * (values.dim() - weights.dim()))
@@ -111,19 +134,19 @@ class Edges:
             )
         if weights is not None and weights.dim() == 2:
             return _Sum.tensor(self, values, weights)
-        weights = torch.ones(len(self.destination.rows)) if weights is None else weights
+        weights = torch.ones(self.count) if weights is None else weights
         sums = _Sum.tensor(self, values.reshape(len(values), 1, values.shape[1:].numel()), weights[:, None])
         return sums.reshape(len(sums), *values.shape[1:])
 
     def dots(self, queries: Tensor, keys: Tensor) -> Tensor:
         """[m, heads] from queries [destinations, heads, k] and keys [sources, heads or 1, k]."""
-        if self._repays_kernel(queries):
+        if self.count >= LEAST_EDGES and self._takes_dots(queries, keys):
             return _Dots.tensor(self, queries, keys)
         return (self.destination.gather(queries) * self.source.gather(keys)).sum(2)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """[m, heads], normalised over the edges of each destination."""
-        if cpu.has_kernels(scores):
+        if cpu.takes((scores, (self.count, scores.shape[1]))):
             return _Softmax.tensor(self.destination, scores)
         ends = self.destination
         largest = scores.new_empty(ends.size, scores.shape[1])
@@ -131,8 +154,18 @@ class Edges:
         powers = (scores - ends.gather(largest)).exp()
         return powers / ends.gather(ends.sum(powers))
 
-    def _repays_kernel(self, values: Tensor) -> bool:
-        return len(self.destination.rows) >= LEAST_EDGES and cpu.has_kernels(values)
+    def _takes_sum(self, values: Tensor, weights: Tensor | None) -> bool:
+        if weights is not None and weights.dim() == 2:
+            return cpu.takes((weights, (self.count, weights.shape[1])), self._by_head(values, weights.shape[1]))
+        by_edge = () if weights is None else ((weights, (self.count,)),)
+        return cpu.takes((values, (self.source.size, *values.shape[1:])), *by_edge)
+
+    def _takes_dots(self, queries: Tensor, keys: Tensor) -> bool:
+        heads = queries.shape[1]
+        return cpu.takes((queries, (self.destination.size, heads, keys.shape[-1])), self._by_head(keys, heads))
+
+    def _by_head(self, values: Tensor, heads: int) -> tuple[Tensor, tuple[int, ...]]:
+        return values, (self.source.size, 1 if values.shape[1] == 1 else heads, values.shape[-1])
 
 
 def _weighted_sum(edges: Edges, values: Tensor, weights: Tensor, heads: int) -> Tensor:
@@ -145,13 +178,13 @@ def _weighted_sum(edges: Edges, values: Tensor, weights: Tensor, heads: int) -> 
         # Detached, it is no view, so the caller may change it in place.
         return sums.unsqueeze(1).detach()
     out = values.new_empty(edges.destination.size, heads, values.shape[2])
-    cpu.run("weighted_sum", *edges.destination.groups, edges.source.rows, values, weights, out)
+    cpu.run("weighted_sum", *edges.destination.groups, edges.ends[0], values, weights, out)
     return out
 
 
 def _dots(edges: Edges, queries: Tensor, keys: Tensor) -> Tensor:
-    out = queries.new_empty(len(edges.source.rows), queries.shape[1])
-    cpu.run("dots", edges.source.rows, edges.destination.rows, queries, keys, out)
+    out = queries.new_empty(edges.count, queries.shape[1])
+    cpu.run("dots", *edges.ends, queries, keys, out)
     return out
 
 
@@ -198,7 +231,7 @@ class _Softmax(cpu.Fused):
     @staticmethod
     def forward(ctx: Any, index: Index, scores: Tensor) -> Tensor:
         weights = scores.new_empty(scores.shape)
-        cpu.run("softmax", index.rows, index.size, scores, weights)
+        cpu.run("softmax", index.checked, index.size, scores, weights)
         ctx.index = index
         ctx.save_for_backward(weights)
         return weights

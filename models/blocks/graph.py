@@ -25,18 +25,17 @@ class Graph:
     """[m] rows."""
     relation: Tensor
     """[m] positions in `schema.relations`."""
-    e: Tensor
-    """[m, len(edge_inputs)]"""
+    attributes: Tensor
+    """[m, edge_attributes] each edge's features, then its relation as one-hot."""
+
+    @cached_property
+    def e(self) -> Tensor:
+        """[m, len(edge_inputs)] a view of the features."""
+        return self.attributes[:, : -len(self.roster.schema.relations)]
 
     @cached_property
     def edges(self) -> Edges:
         return Edges.between(self.source, self.destination, len(self.x))
-
-    @cached_property
-    def attributes(self) -> Tensor:
-        """[m, edge_attributes] each edge's features, then its relation as one-hot."""
-        relations = torch.arange(len(self.roster.schema.relations), device=self.e.device)
-        return torch.cat([self.e, self.relation[:, None] == relations], 1)
 
     @cached_property
     def x_with_edges(self) -> Tensor:
@@ -75,5 +74,5 @@ def side_by_side(graphs: Sequence[Graph]) -> Graph:
         source=torch.cat([graph.source + start for graph, start in placed]),
         destination=torch.cat([graph.destination + start for graph, start in placed]),
         relation=torch.cat([graph.relation for graph in graphs]),
-        e=torch.cat([graph.e for graph in graphs]),
+        attributes=torch.cat([graph.attributes for graph in graphs]),
     )

@@ -8,7 +8,7 @@ from benchmark.models.blocks import cpu, dense, edges
 def form(request, monkeypatch):
     """`torch` is the form that a GPU runs. `kernels` gives small inputs the form of large ones on a CPU."""
     if request.param == "torch":
-        monkeypatch.setattr(cpu, "has_kernels", lambda *tensors: False)
+        monkeypatch.setattr(cpu, "takes", lambda *inputs: False)
     else:
         monkeypatch.setattr(dense, "LEAST_PRODUCTS", 0)
         monkeypatch.setattr(dense, "LEAST_FOR_SIGMOID", 0)

@@ -19,7 +19,7 @@ class Frame:
     """One window with a row for every node."""
 
     def __init__(self, snapshot):
-        self.active, self.relation, self.e = snapshot.nodes, snapshot.relation, snapshot.e
+        self.active, self.relation, self.e = snapshot.nodes, snapshot.relation, snapshot.e.contiguous()
         self.x = snapshot.x[len(self.active) :][torch.as_tensor(snapshot.roster.kinds)]
         self.x[self.active] = snapshot.x[: len(self.active)]
         self.edge_index = torch.stack([self.active[snapshot.source], self.active[snapshot.destination]])

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import torch
+from llvmlite.binding import add_symbol
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -19,6 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 _KERNELS: dict[str, Callable[..., None]] = {}
+_LINKED: dict[str, object] = {}
+"""Keeps the machine code alive."""
 # Numba notices an edit to a function's own file, but not to the files of the functions that it calls.
 _EDITION = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()[:8]
 
@@ -44,6 +47,18 @@ def allocating(function: F) -> F:
     return cast(F, _jit(function, False, no_cpython_wrapper=True))
 
 
+def linked(signature: Any) -> Callable[[F], F]:
+    """For a large function of numbers. Numba would compile a helper again within each of its callers."""
+
+    def link(function: F) -> F:
+        renamed = _renamed(function, "linked")
+        code = _LINKED[function.__name__] = numba.cfunc(signature, cache=True, error_model="numpy")(renamed)
+        add_symbol(renamed.__qualname__, code.address)
+        return cast(F, numba.types.ExternalFunction(renamed.__qualname__, signature))
+
+    return link
+
+
 def compiled(name: str) -> Callable[..., None]:
     """The kernel on torch's number of threads."""
     threads = torch.get_num_threads()
@@ -59,11 +74,16 @@ def _variant(name: str, parallel: bool) -> Callable[..., None]:
 
 
 def _jit(function: Callable[..., Any], parallel: bool, **options: bool) -> Callable[..., Any]:
-    renamed = FunctionType(function.__code__, function.__globals__)
-    renamed.__qualname__ = f"{function.__name__}_{_EDITION}_{'parallel' if parallel else 'serial'}"
     fastmath = {"reassoc", "contract", "nsz"}
     jit = numba.njit(parallel=parallel, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)
-    return cast(Callable[..., Any], jit(renamed))
+    return cast(Callable[..., Any], jit(_renamed(function, "parallel" if parallel else "serial")))
+
+
+def _renamed(function: Callable[..., Any], form: str) -> FunctionType:
+    """A copy whose name keeps its files in Numba's cache apart from those of other forms and editions."""
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{function.__name__}_{form}_{_EDITION}"
+    return copy
 
 
 @lru_cache(maxsize=1)
