@@ -47,7 +47,7 @@ def compare(title: str, job: Job, memory: bool = False) -> None:
     print(f"\n{title}: {job.data.label}")
     # The first process compiles the kernels, which would otherwise count towards the memory of the second.
     if memory:
-        apart(per_sample, replace(job, models=job.models[:1], samples=1), False)
+        apart(per_sample, replace(job, models=job.models[:1], samples=1, repeats=1), False)
     theirs, ours = apart(per_sample, job, True), apart(per_sample, job, False)
     line("ms a sample", "train: ref", "ours", "ratio", "eval: ref", "ours", "ratio")
     for name in job.models:
@@ -90,6 +90,10 @@ def small(options: argparse.Namespace, job: Callable[[Data, int], Job]) -> None:
     # The plain loop does not stop early, so neither may we.
     command += ["--set", f"patience={options.epochs}"]
     command += ["--data", data.path] if data.path else []
+    # Both sides find the data read, and ours finds its kernels compiled, as after any earlier run in a workspace.
+    subprocess.run(
+        [*map(str, command), "--seeds", "1", "--epochs", "1", "--jobs", "1"], capture_output=True, check=True
+    )
     started = time.perf_counter()
     runs = json.loads(subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout)
     between = time.perf_counter()
@@ -128,7 +132,8 @@ def main() -> None:
     parser.add_argument("--optc", type=Path, help="OpTC logs and labels")
     parser.add_argument("--models", type=lambda text: tuple(text.split(",")), default=MODELS)
     parser.add_argument("--samples", type=int, help="training samples to time, in place of each section's number")
-    parser.add_argument("--seeds", type=int, default=3, help="of the whole run on small graphs")
+    parser.add_argument("--repeats", type=int, default=3, help="passes over those samples, of which the median counts")
+    parser.add_argument("--seeds", type=int, default=10, help="of the whole run on small graphs")
     parser.add_argument("--epochs", type=int, default=11, help="of that run; early stopping takes at least 11")
     parser.add_argument("--workspace", type=Path, help="keeps the prepared data; a temporary folder by default")
     parser.add_argument("--same-allocator", action="store_true", help="let the references keep freed memory too")
@@ -147,7 +152,8 @@ def main() -> None:
             # Reading a log happens once, apart, so that neither side pays for it in time or memory.
             if not data.toy:
                 apart(data.prepare, options.workspace)
-            return Job(data, options.workspace, options.models, options.samples or samples, options.same_allocator)
+            samples = options.samples or samples
+            return Job(data, options.workspace, options.models, samples, options.same_allocator, options.repeats)
 
         for name in options.sections or SECTIONS:
             SECTIONS[name](options, job)

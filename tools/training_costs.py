@@ -5,6 +5,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
@@ -52,6 +53,7 @@ class Job:
     models: tuple[str, ...]
     samples: int
     same_allocator: bool
+    repeats: int = 1
 
 
 class Cost(NamedTuple):
@@ -65,25 +67,16 @@ class Cost(NamedTuple):
 
 
 def per_sample(job: Job, reference: bool) -> dict[str, Cost]:
-    from benchmark.evaluation import validation_metrics
-    from benchmark.training import train_epoch
-
     dataset, costs = job.data.open(job.workspace), {}
-    tasks = dataset.rules.tasks
     _model(job, job.models[0], dataset, reference)
     at_rest = psutil.Process().memory_info().rss
     for name in job.models:
         model, optimizer = _model(job, name, dataset, reference)
         # The first pass loads kernels and libraries, which a real run does once in thousands of steps.
-        for samples in (1, job.samples):
-            problem = _problem(dataset, samples)
-            started = time.perf_counter()
-            train_epoch(model, optimizer, problem, tasks, seed=0, epoch=0)
-            trained = time.perf_counter()
-            validation_metrics(model, problem, tasks)
-            seconds = trained - started, time.perf_counter() - trained
-        counts = len(problem.targets["train"]), len(problem.targets["validation"])
-        costs[name] = Cost(seconds[0] / counts[0], seconds[1] / counts[1], _peak(), _peak() - at_rest)
+        _pass(model, optimizer, _problem(dataset, 1))
+        passes = [_pass(model, optimizer, _problem(dataset, job.samples)) for _ in range(job.repeats)]
+        train, evaluate = map(median, zip(*passes, strict=True))
+        costs[name] = Cost(train, evaluate, _peak(), _peak() - at_rest)
     return costs
 
 
@@ -121,6 +114,18 @@ def many_candidates(job: Job, count: int) -> dict[str, tuple[float, int]]:
             model.score(problem.past(target, model.settings.history), candidates)
         costs[name] = time.perf_counter() - started, _peak()
     return costs
+
+
+def _pass(model: Any, optimizer: Any, problem: "Problem") -> tuple[float, float]:
+    from benchmark.evaluation import validation_metrics
+    from benchmark.training import train_epoch
+
+    tasks, started = problem.dataset.rules.tasks, time.perf_counter()
+    train_epoch(model, optimizer, problem, tasks, seed=0, epoch=0)
+    trained = time.perf_counter()
+    validation_metrics(model, problem, tasks)
+    ended, targets = time.perf_counter(), problem.targets
+    return (trained - started) / len(targets["train"]), (ended - trained) / len(targets["validation"])
 
 
 def _problem(dataset: "Dataset", samples: int) -> "Problem":

@@ -178,6 +178,6 @@ from benchmark.problem import Problem
 from benchmark.toy import toy_dataset
 problem = Problem(toy_dataset())
 ACODE(problem.roster.schema, ACODE.Settings())(*problem.example(20, 6)[:2]).edges.sum().backward()
-print(sorted({"dgl", "numba", "torch"} & set(sys.modules)))
+print(sorted({"dgl", "torch._dynamo", "torch"} & set(sys.modules)))
 """
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "['numba', 'torch']"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "['torch']"

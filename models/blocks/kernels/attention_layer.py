@@ -5,7 +5,7 @@ from numba import prange
 
 from benchmark.models.blocks.kernels.compiling import Array, helper, kernel
 from benchmark.models.blocks.kernels.products import TILE, add_outer, add_up, add_up_vector, multiply, turned, zeros
-from benchmark.models.blocks.kernels.vectors import activate, add_scaled, clear, copy, dot, exp, f32
+from benchmark.models.blocks.kernels.vectors import add_scaled, clear, copy, dot, exp, f32
 
 
 @helper
@@ -25,8 +25,7 @@ def _hidden(
         copy(x[destination[edge]], inputs[i, k:])
         copy(attributes[edge], inputs[i, 2 * k :])
         inputs[i, -1] = 1
-    multiply(inputs, on_inputs, out[: len(tile)], False)
-    activate(out[: len(tile)])
+    multiply(inputs, on_inputs, out[: len(tile)], False, True)
 
 
 @helper

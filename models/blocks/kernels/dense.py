@@ -10,13 +10,13 @@ from benchmark.models.blocks.kernels.products import (
     add_rows,
     add_up,
     add_up_vector,
-    fill_rows,
     multiply,
+    multiply_onto,
     parts_of,
     turned,
     zeros,
 )
-from benchmark.models.blocks.kernels.vectors import activate, f32, keep_active
+from benchmark.models.blocks.kernels.vectors import f32, keep_active
 
 
 @kernel
@@ -27,13 +27,9 @@ def linear(left: Array, right: Array, weight: Array, bias: Array, relu: bool, ou
         end = min((part + 1) * size, len(out))
         for first in range(part * size, end, TILE):
             last = min(first + TILE, end)
-            tile = out[first:last]
-            fill_rows(tile, bias)
-            multiply(left[first:last], on_inputs[:split], tile, True)
+            multiply_onto(bias, left[first:last], on_inputs[:split], out[first:last], relu and not right.shape[1])
             if right.shape[1]:
-                multiply(right[first:last], on_inputs[split:], tile, True)
-            if relu:
-                activate(tile)
+                multiply(right[first:last], on_inputs[split:], out[first:last], True, relu)
 
 
 @kernel
@@ -62,8 +58,8 @@ def linear_backward(
             add_rows(tile, bias_sums[part])
             add_outer(left[first:last], tile, weight_sums[part])
             add_outer(right[first:last], tile, weight_sums[part, split * outputs :])
-            multiply(tile, weight[:, :split], to_left[first:last], False)
-            multiply(tile, weight[:, split:], to_right[first:last], False)
+            multiply(tile, weight[:, :split], to_left[first:last], False, False)
+            multiply(tile, weight[:, split:], to_right[first:last], False, False)
     add_up(weight_sums, to_weight)
     add_up_vector(bias_sums, to_bias)
 

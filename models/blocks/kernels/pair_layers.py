@@ -13,12 +13,16 @@ from benchmark.models.blocks.kernels.products import (
     add_outer,
     add_up,
     add_up_vector,
+    fetch,
     multiply,
     parts_of,
     turned,
     zeros,
 )
-from benchmark.models.blocks.kernels.vectors import activate, add_scaled, clear, copy, dot, f32, keep_active, sigmoid
+from benchmark.models.blocks.kernels.vectors import add_scaled, clear, copy, dot, f32, keep_active, sigmoid
+
+AHEAD = 6
+"""Sources lie anywhere in memory, so they are asked for this many edges early."""
 
 Layer = tuple[Array, Array, Array, Array, Array, Array]
 """source, destination, attributes, z, ends and weight."""
@@ -30,6 +34,9 @@ def _hidden(tile: Array, layer: Layer, on_inputs: Array, inputs: Array, hidden: 
     k, d, pairs = z.shape[1], hidden.shape[1], inputs.shape[1] - attributes.shape[1]
     for i, edge in enumerate(tile):
         u, v = source[edge], destination[edge]
+        ahead = source[tile[min(i + AHEAD, len(tile) - 1)]]
+        fetch(z[ahead])
+        fetch(ends[ahead, d:])
         distance, at_u = inputs[i, k:pairs], ends[u, d:]
         for j in range(k):
             inputs[i, j] = z[u, j] * z[v, j]
@@ -38,8 +45,7 @@ def _hidden(tile: Array, layer: Layer, on_inputs: Array, inputs: Array, hidden: 
         copy(attributes[edge], inputs[i, pairs:])
         for j in range(d):
             hidden[i, j] = ends[v, j] + at_u[j]
-    multiply(inputs, on_inputs, hidden[: len(tile)], True)
-    activate(hidden[: len(tile)])
+    multiply(inputs, on_inputs, hidden[: len(tile)], True, True)
 
 
 @helper
@@ -57,7 +63,7 @@ def _hidden_backward(
     source, destination, attributes, z, _, weight = layer
     k, pairs = z.shape[1], inputs.shape[1] - attributes.shape[1]
     add_outer(inputs[: len(tile)], grad, weight_sum)
-    multiply(grad, weight, inputs[: len(tile), :pairs], False)
+    multiply(grad, weight, inputs[: len(tile), :pairs], False, False)
     for i, edge in enumerate(tile):
         u, v, to_distance = source[edge], destination[edge], inputs[i, k:pairs]
         for j in range(k):
@@ -159,8 +165,7 @@ def pair_scores_backward(
 def _messages(tile: Array, source: Array, ends: Array, hidden: Array, on_hidden: Array, out: Array) -> None:
     for i, edge in enumerate(tile):
         copy(ends[source[edge], 2 * out.shape[1] :], out[i])
-    multiply(hidden, on_hidden, out[: len(tile)], True)
-    activate(out[: len(tile)])
+    multiply(hidden, on_hidden, out[: len(tile)], True, True)
 
 
 @helper
@@ -268,7 +273,7 @@ def gated_sum_backward(
             _add_gated_backward(tile, destination, w, messages, grad, by_edge)
             _gates_backward(hidden[: len(tile)], gate, w, gate_sums[part], to_hidden)
             add_outer(hidden[: len(tile)], messages, message_sums[part])
-            multiply(messages, message_weight, to_hidden[: len(tile)], True)
+            multiply(messages, message_weight, to_hidden[: len(tile)], True, False)
             keep_active(to_hidden[: len(tile)], hidden, messages)
             _hidden_backward(tile, layer, inputs, messages, weight_sums[part], by_edge, to_z, to_ends)
     add_up(weight_sums, to_weight)

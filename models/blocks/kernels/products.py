@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmark.models.blocks.kernels.compiling import Array, allocating, helper, inlined
-from benchmark.models.blocks.kernels.register_tiles import ROWS, product
+from benchmark.models.blocks.kernels.register_tiles import ROWS, prefetch, product
 from benchmark.models.blocks.kernels.vectors import clear
 
 TILE = 16 * ROWS
@@ -16,20 +16,65 @@ MOST_PARTS, TILES_IN_A_PART = 32, 4
 
 
 @helper
-def multiply(a: Array, b: Array, out: Array, add: bool) -> None:
-    """`out = a @ b`, or `out += a @ b`. The rows of `b` and `out` must be contiguous.
+def multiply(a: Array, b: Array, out: Array, add: bool, relu: bool) -> None:
+    """`out = a @ b`, or `out += a @ b`, and then a ReLU if asked. The rows of `b` and `out` must be contiguous.
 
     The shape of `out` and the width of `a` say how much is read, so the other sides may be longer.
     """
-    (rows, columns), (down, across) = out.shape, a.strides
-    product(_at(a), down, across, _at(b), b.strides[0], _at(out), out.strides[0], rows, a.shape[1], columns, add)
+    _affine(a, b, _at(out) if add else 0, out.strides[0], out, relu)
+
+
+@helper
+def multiply_onto(bias: Array, a: Array, b: Array, out: Array, relu: bool) -> None:
+    _affine(a, b, _at(bias), 0, out, relu)
+
+
+@inlined
+def _affine(a: Array, b: Array, start: int, start_down: int, out: Array, relu: bool) -> None:
+    (rows, columns), (down, across), depth = out.shape, a.strides, a.shape[1]
+    product(
+        _at(a),
+        down,
+        across,
+        _at(b),
+        b.strides[0],
+        start,
+        start_down,
+        _at(out),
+        out.strides[0],
+        rows,
+        depth,
+        columns,
+        relu,
+    )
 
 
 @helper
 def add_outer(inputs: Array, grad: Array, total: Array) -> None:
     """Adds `inputs.T @ grad` to `total`, which holds that matrix row after row."""
-    (depth, rows), (across, down), columns = inputs.shape, inputs.strides, grad.shape[1]
-    product(_at(inputs), down, across, _at(grad), grad.strides[0], _at(total), 4 * columns, rows, depth, columns, True)
+    (depth, rows), (across, down), columns, out = inputs.shape, inputs.strides, grad.shape[1], _at(total)
+    product(
+        _at(inputs),
+        down,
+        across,
+        _at(grad),
+        grad.strides[0],
+        out,
+        4 * columns,
+        out,
+        4 * columns,
+        rows,
+        depth,
+        columns,
+        False,
+    )
+
+
+@inlined
+def fetch(row: Array) -> None:
+    """Starts to bring a row into the cache."""
+    for address in range(_at(row), _at(row) + 4 * len(row), 64):
+        prefetch(address)
 
 
 @inlined

@@ -17,50 +17,56 @@ ROWS = 6
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _block(
-    typing: Any,
-    a: Any,
-    a_down: Any,
-    a_across: Any,
-    b: Any,
-    b_down: Any,
-    out: Any,
-    out_down: Any,
-    rows: Any,
-    depth: Any,
-    width: Any,
-    add: Any,
-) -> Any:
+def prefetch(typing: Any, address: Any) -> Any:
+    """Asks for the cache line at this address, which need not be valid."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _emit_prefetch(builder, values[0])
+
+    return numba.void(numba.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _block(typing: Any, places: Any, width: Any, relu: Any) -> Any:
     """Up to `ROWS` rows of the product. `width` is a power of two up to `WIDEST`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        *places, width, add = values
+        places, width, relu = values
         for power in range(WIDEST.bit_length()):
             with builder.if_then(builder.icmp_signed("==", width, width.type(1 << power))):
-                _emit_block(builder, places, 1 << power, add)
+                _emit_block(builder, cgutils.unpack_tuple(builder, places), 1 << power, relu)
 
-    return numba.void(*[numba.intp] * 10, numba.boolean), generate
+    return numba.void(places, numba.intp, numba.boolean), generate
 
 
-def _emit_block(builder: Any, places: list[Any], width: int, add: Any) -> None:
-    a, a_down, a_across, b, b_down, out, out_down, rows, depth = places
+def _emit_prefetch(builder: Any, address: Any) -> None:
+    pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, pointer), number(0), number(3), number(1)])
+
+
+def _emit_block(builder: Any, places: list[Any], width: int, relu: Any) -> None:
+    a, a_down, a_across, b, b_down, start, start_down, out, out_down, rows, depth = places
     index, lanes, lane = rows.type, min(width, LANES), ir.IntType(32)
     vector, columns = ir.VectorType(ir.FloatType(), lanes), [index(4 * j) for j in range(0, width, lanes)]
 
-    def address(start: Any, row: Any, down: Any, offset: Any, kind: Any) -> Any:
-        pointer = builder.inttoptr(start, ir.IntType(8).as_pointer())
+    def address(first: Any, row: Any, down: Any, offset: Any, kind: Any = vector) -> Any:
+        pointer = builder.inttoptr(first, ir.IntType(8).as_pointer())
         return builder.bitcast(builder.gep(pointer, [builder.add(builder.mul(row, down), offset)]), kind.as_pointer())
 
     # Rows past the end repeat the first one, and so write the same values again.
     taken = [builder.select(builder.icmp_signed("<", index(i), rows), index(i), index(0)) for i in range(ROWS)]
-    results = [address(out, i, out_down, j, vector) for i in taken for j in columns]
-    sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in results]
-    with builder.if_then(add):
-        for result, total in zip(results, sums, strict=True):
-            builder.store(builder.load(result, align=4), total)
+    cells = [(i, j, cgutils.alloca_once_value(builder, vector(None))) for i in taken for j in columns]
+    with builder.if_then(builder.icmp_signed("!=", start, index(0))):
+        for i, j, total in cells:
+            builder.store(builder.load(address(start, i, start_down, j), align=4), total)
     with cgutils.for_range(builder, depth) as loop:
-        right = [builder.load(address(b, loop.index, b_down, j, vector), align=4) for j in columns]
-        along, totals = builder.mul(loop.index, a_across), iter(sums)
+        # Where the rows of `a` lie back to back, this covers those of the block after the next.
+        ahead = builder.add(builder.mul(a_down, index(2 * ROWS)), builder.mul(loop.index, index(4 * ROWS)))
+        _emit_prefetch(builder, builder.add(a, ahead))
+        right = [builder.load(address(b, loop.index, b_down, j), align=4) for j in columns]
+        along, totals = builder.mul(loop.index, a_across), (total for *_, total in cells)
         for i in taken:
             left = builder.load(address(a, i, a_down, along, vector.element))
             left = builder.insert_element(vector(None), left, lane(0))
@@ -68,30 +74,37 @@ def _emit_block(builder: Any, places: list[Any], width: int, add: Any) -> None:
             for each, total in zip(right, totals, strict=False):
                 term = builder.fmul(left, each, flags=("contract",))
                 builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
-    for result, total in zip(results, sums, strict=True):
-        builder.store(builder.load(total), result, align=4)
+    floor = builder.select(relu, vector(None), vector([float("-inf")] * lanes))
+    for i, j, total in cells:
+        value = builder.load(total)
+        value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
+        builder.store(value, address(out, i, out_down, j), align=4)
 
 
-@linked(numba.void(*[numba.intp] * 10, numba.boolean))
+@linked(numba.void(*[numba.intp] * 12, numba.boolean))
 def product(
     a: int,
     a_down: int,
     a_across: int,
     b: int,
     b_down: int,
+    start: int,
+    start_down: int,
     out: int,
     out_down: int,
     rows: int,
     depth: int,
     columns: int,
-    add: bool,
+    relu: bool,
 ) -> None:
-    """Of float32 matrices, given as addresses and strides in bytes."""
+    """`out = start + a @ b` for float32 matrices, given as addresses and strides in bytes. A `start` of 0 is none."""
     column, width = 0, WIDEST
     while column < columns:
         while column + width > columns:
             width //= 2
         for row in range(0, rows, ROWS):
-            left, right, corner = a + row * a_down, b + 4 * column, out + row * out_down + 4 * column
-            _block(left, a_down, a_across, right, b_down, corner, out_down, rows - row, depth, width, add)
+            left, right = (a + row * a_down, a_down, a_across), (b + 4 * column, b_down)
+            first = start + row * start_down + 4 * column if start else 0
+            corner = out + row * out_down + 4 * column
+            _block((*left, *right, first, start_down, corner, out_down, rows - row, depth), width, relu)
         column += width

@@ -35,8 +35,8 @@ def _gru_step(x: Array, state: Array, on_x: Array, on_state: Array, bias: Array,
     """
     d = out.shape[1]
     fill_rows(gates, bias)
-    multiply(x, on_x, gates[:, : 3 * d], True)
-    multiply(state, on_state, gates[: len(state), d:], True)
+    multiply(x, on_x, gates[:, : 3 * d], True, False)
+    multiply(state, on_state, gates[: len(state), d:], True, False)
     for i in range(len(gates)):
         both, update, of_state = gates[i, d : 3 * d], gates[i, 2 * d :], gates[i, 3 * d :]
         for j in range(2 * d):
@@ -117,10 +117,10 @@ def gru_backward(
                 _gru_gates_backward(gates, earlier, to_state)
                 add_rows(gates, bias_sums[part])
                 add_outer(sequence[step, first:last], gates[:, : 3 * d], input_sums[part])
-                multiply(gates[:, : 3 * d], input_weight, to_sequence[step, first:last], False)
+                multiply(gates[:, : 3 * d], input_weight, to_sequence[step, first:last], False, False)
                 if step:
                     add_outer(earlier, gates[:, d:], state_sums[part])
-                    multiply(gates[:, d:], state_weight, to_state, True)
+                    multiply(gates[:, d:], state_weight, to_state, True, False)
     add_up(input_sums, to_input_weight)
     add_up(state_sums, to_state_weight)
     add_up_vector(bias_sums, to_bias)

@@ -53,14 +53,6 @@ def clear(values: Array) -> None:
 
 
 @helper
-def activate(rows: Array) -> None:
-    """A ReLU in place."""
-    flat = rows.flat
-    for j in range(rows.size):
-        flat[j] = f32(0) if flat[j] < 0 else flat[j]
-
-
-@helper
 def keep_active(grad: Array, activated: Array, out: Array) -> None:
     """The gradient before a ReLU."""
     terms, signs, flat = grad.flat, activated.flat, out.flat
