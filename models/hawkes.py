@@ -13,11 +13,21 @@ from torch.nn.utils import parameters_to_vector
 
 from benchmark.datasets.rules import Task
 from benchmark.datasets.schema import Schema
+from benchmark.models.blocks.dense import Linear
 from benchmark.models.hawkes_inputs import CAMPAIGN_WIDTH, EVENTS, SCALES, Inputs, Reader
-from benchmark.models.hawkes_layers import AGAIN, CARRIES_ON, OWN_VICTIM, PIVOTS, VICTIM, Gates, Kernels, Messages
+from benchmark.models.hawkes_layers import (
+    AGAIN,
+    CARRIES_ON,
+    OWN_VICTIM,
+    PIVOTS,
+    VICTIM,
+    Gates,
+    Kernels,
+    Messages,
+    bounded,
+)
 from benchmark.models.history import History
 from benchmark.models.long_inputs import LAGS, NODE_MEMORY_COLUMNS, lags, pair_columns
-from benchmark.models.memory import ATTACKS
 from benchmark.models.model import Between, SearchSpace
 from benchmark.models.neural import NeuralModel, NeuralSettings
 from benchmark.models.past import Candidates, Labels, Past, Scores
@@ -34,7 +44,7 @@ LEAST_INTENSITY = 1e-20
 class HawkesSettings(NeuralSettings):
     hidden: int = Field(16, ge=1, le=4096, description="d, the size of a node's and a pair's state")
     dropout: float = Field(0.0, ge=0, lt=1, description="the share of each node state that training drops")
-    learning_rate: float = Field(1e-2, gt=0, description="AdamW's rate")
+    learning_rate: float = Field(5e-3, gt=0, description="AdamW's rate")
     penalty: float = Field(0.01, ge=0, description="the weight in each window's loss of the layers' squared weights")
     averaging: int = Field(500, ge=1, description="about how many steps' weights are averaged for scoring")
     excitation: bool = Field(True, description="whether earlier attacks add terms to the intensity")
@@ -55,16 +65,18 @@ ABLATIONS = {
 
 
 class Nodes(NamedTuple):
+    """Each field but the last is [nodes]. Stacked, their gradients would each fill a whole stack with zeros."""
+
     attacks: Tensor
-    """[3, nodes] how many pairs a node is expected to attack: in all, per usual event, and per earlier attack."""
-    attraction: Tensor
-    """[3, nodes] a node's share of all nodes, of all traffic, and of all earlier attacks."""
+    """How many pairs a node is expected to attack."""
+    victim: Tensor
+    """Its share of all earlier attacks."""
+    sent: Tensor
+    """Its own earlier attacks."""
     again: Tensor
-    """[nodes] the rate at which a node is attacked again."""
+    """The rate at which it is attacked again."""
     repeats: Tensor
     """The campaign's factor for repeats."""
-    host_gates: Tensor
-    """[len(HOST), nodes]"""
 
 
 class TrainingScores(Scores):
@@ -91,11 +103,11 @@ class Hawkes(NeuralModel):
         hidden = settings.hidden
         del self.host_head, self.edge_head
         self.reader = Reader(schema, settings.long_attacks, settings.long_traffic, settings.time_of_day)
-        self.recent = nn.Linear(len(LAGS) * len(node_inputs(schema)), hidden)
-        self.remembered = nn.Linear(len(NODE_MEMORY_COLUMNS), hidden, bias=False)
-        self.pair = nn.Linear(len(pair_columns(schema)), hidden)
+        self.recent = Linear(len(LAGS) * len(node_inputs(schema)), hidden)
+        self.remembered = Linear(len(NODE_MEMORY_COLUMNS), hidden, bias=False)
+        self.pair = Linear(len(pair_columns(schema)), hidden)
         self.messages = Messages(hidden) if settings.graph else None
-        self.as_source, self.as_destination = (nn.Linear(hidden, hidden, bias=False) for _ in range(2))
+        self.as_source, self.as_destination = (Linear(hidden, hidden, bias=False) for _ in range(2))
         self.kernels = Kernels()
         self.campaign = Gates(CAMPAIGN_WIDTH + hidden, [1.0] * (len(WHO) + 1)) if settings.campaign else None
         self.node_gates = Gates(hidden, [*WHO.values(), *HOST.values()])
@@ -123,13 +135,14 @@ class Hawkes(NeuralModel):
         h, p = silu(recent.index_select(0, history.row_of) + self.remembered(inputs.nodes)), self.pair(table)
         if self.messages:
             h = self.messages(h, silu(p[:live]), inputs)
-        h = self.dropout(h)
+        h = self.dropout(bounded(h))
 
-        kernels = self.kernels() * self.settings.excitation
-        nodes = self._nodes(inputs, h, kernels)
+        kernels, gates = self.kernels() * self.settings.excitation, self.node_gates(h).unbind()
+        nodes = self._nodes(inputs, self._campaign(inputs, h), gates[: len(WHO)], kernels)
         z = p.index_select(0, row_of) + _at(self.as_source, h, source) + _at(self.as_destination, h, destination)
-        pairs = (self.pair_gates(silu(z)) * _pair_terms(nodes, table, kernels, row_of, source, destination)).sum(0)
-        hosts = self._hosts(inputs, nodes, pairs[:live], past.roster.hosts)
+        terms = _pair_terms(inputs, nodes, table, kernels, row_of, source, destination)
+        pairs = (self.pair_gates(silu(bounded(z))) * terms).sum(0)
+        hosts = self._hosts(inputs, nodes, gates[len(WHO) :], pairs[:live], past.roster.hosts)
 
         hosts, pairs = ((each + LEAST_INTENSITY).log() for each in (hosts, pairs))
         if not (self.training and self.settings.live_negatives):
@@ -169,30 +182,32 @@ class Hawkes(NeuralModel):
                 scores = functional_call(self, averaged, sample, tie_weights=False)
             yield scores
 
-    def _nodes(self, inputs: Inputs, h: Tensor, kernels: Tensor) -> Nodes:
-        """Is a campaign active now, who carries it out, and whom does it go for?"""
-        by_role = inputs.nodes[:, : 2 * len(ATTACKS)].view(len(h), 2, -1).permute(2, 1, 0)[:SCALES]
-        sent, received = torch.tensordot(kernels.T, by_role.contiguous().expm1(), 1).unbind(1)
-        campaign, (who, host_gates) = self._campaign(inputs, h), self.node_gates(h).tensor_split([len(WHO)])
-        uniform, (popularity, per_event) = (1 / (inputs.seen.sum() + 1)).expand(len(h)), inputs.usual.T
-        attacks = campaign[:-1] @ (who * torch.stack([uniform, sent[CARRIES_ON], received[PIVOTS]]))
-        victims = received[VICTIM] / (inputs.network_attacks @ kernels[:, VICTIM] + 1)
+    def _nodes(self, inputs: Inputs, campaign: Tensor, who: Sequence[Tensor], kernels: Tensor) -> Nodes:
+        """Who carries the campaign out, and whom does it go for?"""
+        attacked, uniform, (unprovoked, carries_on, pivots, repeats) = inputs.attacked, inputs.usual[0], campaign
+        sent, received = (kernels.T @ inputs.attacks).view(kernels.shape[1], 2, len(attacked)).unbind(1)
+
+        def everywhere(values: Tensor) -> Tensor:
+            return torch.zeros_like(uniform).index_copy(0, attacked, values)
+
+        attacks = who[0] * (uniform[0] * unprovoked) + who[1] * everywhere(sent[CARRIES_ON] * carries_on)
         return Nodes(
-            attacks=torch.stack([attacks, attacks * per_event, attacks / (sent[OWN_VICTIM] + 1)]),
-            attraction=torch.stack([uniform, popularity, victims]),
-            again=received[AGAIN] * campaign[-1],
-            repeats=campaign[-1],
-            host_gates=host_gates,
+            attacks=attacks + who[2] * everywhere(received[PIVOTS] * pivots),
+            victim=everywhere(received[VICTIM] / (inputs.network_attacks @ kernels[:, VICTIM] + 1)),
+            sent=everywhere(sent[OWN_VICTIM]),
+            again=everywhere(received[AGAIN] * repeats),
+            repeats=repeats,
         )
 
-    def _hosts(self, inputs: Inputs, nodes: Nodes, live: Tensor, hosts: int) -> Tensor:
-        attacks = nodes.attacks[:1]
-        at_ends = live.new_zeros(2, attacks.shape[1])
+    def _hosts(self, inputs: Inputs, nodes: Nodes, gates: Sequence[Tensor], live: Tensor, hosts: int) -> Tensor:
+        attacks, anywhere, popular, victim, again, leaving, entering = gates
+        attraction = anywhere * inputs.usual[0] + popular * inputs.usual[1] + victim * nodes.victim
+        expected = nodes.attacks[:hosts].dot(inputs.seen[:hosts])
+        total = attacks * nodes.attacks + expected * attraction + again * nodes.again
         if self.messages:
-            at_ends = at_ends.scatter_add(1, inputs.live, live.expand(2, -1))
-        expected = (attacks * inputs.seen)[:, :hosts].sum()
-        terms = torch.cat([attacks, expected * nodes.attraction, nodes.again[None], at_ends])
-        return (nodes.host_gates * terms).sum(0)[:hosts]
+            for gate, end in zip((leaving, entering), inputs.live, strict=True):
+                total = total.index_add(0, end, gate.index_select(0, end) * live)
+        return total[:hosts]
 
     def _campaign(self, inputs: Inputs, h: Tensor) -> Tensor:
         """A factor for each term of `WHO`, and one for repeats."""
@@ -211,13 +226,20 @@ class Hawkes(NeuralModel):
 
 
 def _pair_terms(
-    nodes: Nodes, table: Tensor, kernels: Tensor, row_of: Tensor, source: Tensor, destination: Tensor
+    inputs: Inputs, nodes: Nodes, table: Tensor, kernels: Tensor, row_of: Tensor, source: Tensor, destination: Tensor
 ) -> Tensor:
     """[len(WHERE), pairs] where will it go?"""
-    earlier = kernels.T @ table[:, :SCALES].expm1().T
-    own = torch.stack([table[:, EVENTS].expm1(), earlier[OWN_VICTIM], earlier[AGAIN] * nodes.repeats])
-    own, attacks = own.index_select(1, row_of), nodes.attacks.index_select(1, source)
-    return torch.cat([nodes.attraction.index_select(1, destination) * attacks[0], own[:2] * attacks[1:], own[2:]])
+    earlier, (uniform, popularity, per_event) = kernels.T @ table[:, :SCALES].expm1().T, inputs.usual
+    own_victim, again = (earlier[kernel].index_select(0, row_of) for kernel in (OWN_VICTIM, AGAIN))
+    shares = (
+        uniform[:1].expand(len(source)),
+        popularity.index_select(0, destination),
+        nodes.victim.index_select(0, destination),
+        table[:, EVENTS].expm1().index_select(0, row_of) * per_event.index_select(0, source),
+        own_victim / (nodes.sent.index_select(0, source) + 1),
+    )
+    attacks = nodes.attacks.index_select(0, source)
+    return torch.stack([*(attacks * share for share in shares), again * nodes.repeats])
 
 
 def _at(layer: nn.Linear, h: Tensor, nodes: Tensor) -> Tensor:

@@ -51,10 +51,14 @@ class Inputs(NamedTuple):
     """[SCALES] unscaled."""
     nodes: Tensor
     """[nodes, NODE_MEMORY_COLUMNS]"""
+    attacked: Tensor
+    """The nodes with a known attack."""
+    attacks: Tensor
+    """[SCALES, 2 * attacked] unscaled: those that they sent, then those that they received."""
     seen: Tensor
     """[nodes] 1.0 for a node with any past. Counting these keeps scores free of hosts that the log names only later."""
     usual: Tensor
-    """[nodes, 2] the node's share of the windows in which nodes were reached, and 1 / its mean events sent."""
+    """[3, nodes] one over the nodes seen, the share of the windows in which nodes were reached, and 1 / events sent."""
     live: Tensor
     """[2, live pairs] sources and destinations."""
     pairs: Tensor
@@ -83,14 +87,18 @@ class Reader:
         live = torch.stack(live_pairs(past, attacked=self._long_attacks))
         values, row_of = self.pairs(past, *live)
         network = self._shown(network_table(past), NETWORK_COLUMNS)
-        nodes = self._shown(node_memory(past), NODE_MEMORY_COLUMNS)
+        memory = node_memory(past)
+        nodes, seen = self._shown(memory, NODE_MEMORY_COLUMNS), memory.amax(1).sign()
         # Windows and not events: a few servers take most events, and would lead every ranking.
         reached = nodes[:, REACHED].expm1()
         popularity = reached / (reached.sum() + FEW_EVENTS)
-        usual = torch.stack([popularity, 1 / (nodes[:, SENT].expm1() + FEW_EVENTS)], 1)
-        seen = past.memory.nodes().traffic.flatten(1).any(1).float()
+        uniform = (1 / (seen.sum() + 1)).expand(len(seen))
+        usual = torch.stack([uniform, popularity, 1 / (nodes[:, SENT].expm1() + FEW_EVENTS)])
+        attacked = nodes[:, : 2 * len(ATTACKS)].amax(1).nonzero().squeeze(1)
+        by_role = nodes[attacked, : 2 * len(ATTACKS)].view(-1, 2, len(ATTACKS))[..., :SCALES].expm1()
+        of_nodes = nodes, attacked, by_role.permute(2, 1, 0).flatten(1), seen, usual
         pairs = values.index_select(0, row_of), *live.unique(return_inverse=True)
-        inputs = Inputs(_campaign(network), network[:SCALES].expm1(), nodes, seen, usual, live, *pairs)
+        inputs = Inputs(_campaign(network), network[:SCALES].expm1(), *of_nodes, live, *pairs)
         if (len(self._kept) + 1) * sum(each.nbytes for each in inputs) <= MOST_BYTES_KEPT:
             self._kept[past] = inputs
         return inputs

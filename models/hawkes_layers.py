@@ -9,8 +9,14 @@ from benchmark.models.hawkes_inputs import SCALES, Inputs
 from benchmark.models.memory import HALF_LIVES
 
 WIDEST_GATE = 15.0
+FAINT_VARIANCE = 0.3
 CARRIES_ON, PIVOTS, AGAIN, VICTIM, OWN_VICTIM = range(5)
 """The columns of `Kernels`."""
+
+
+def bounded(states: Tensor) -> Tensor:
+    """A layer norm that leaves faint states faint. Gates are exponential, so loud ones make training erratic."""
+    return nn.functional.layer_norm(states, states.shape[1:], eps=FAINT_VARIANCE)
 
 
 class Gates(nn.Linear):
