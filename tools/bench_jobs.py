@@ -34,7 +34,9 @@ def time_tracking(workspace: Path, **request: Any) -> tuple[float, float, int]:
     from benchmark.runner import Runner
     from benchmark.tracking import TrackedRun
 
-    runner, specs = Runner(workspace, jobs=1), gather(**request).runs()
+    # Compiling the kernels would pass for computing here, and would slow only the first of the timed commands.
+    runner, specs = Runner(workspace, jobs=1), gather(**request | {"models": "gcn-gru"}).runs()
+    runner.run(gather(**request | {"seeds": 1, "epochs": 1}).runs())
     runner.plan(specs)
     log_curves, while_computing = TrackedRun.log_curves, []
 
@@ -66,8 +68,8 @@ def main() -> None:
 
             simulate("cicids2017", folder / "simulated")
             asked["data"] = folder / "simulated"
-        # This goes first, so that the compiled kernels that it leaves serve both commands.
-        tracking, whole, runs = time_tracking(folder / "own", **asked | {"models": "gcn-gru"})
+        # This goes first, as both commands use the kernels that it compiles.
+        tracking, whole, runs = time_tracking(folder / "own", **asked)
         request = [word for name, value in asked.items() for word in (f"--{name}", str(value))]
         (one, alone), (two, together) = (time_command(request, folder / str(jobs), jobs) for jobs in (1, 2))
     gap = max(

@@ -16,8 +16,8 @@ lanl=(--dataset lanl --data "$2")
 cicids=(--dataset cicids2017 --data "$3")
 shift 3
 read -ra sections <<<"${*:-$SECTIONS}"
-# The models were designed on simulator seeds below 100.
-read -ra simulations <<<"${SIMULATIONS:-100 101}"
+# Simulator seeds below 200 served the design of the models.
+read -ra simulations <<<"${SIMULATIONS:-200 201}"
 simulated=(--dataset demo --set "dataset.seed=${simulations[0]}")
 common=(--workspace "$workspace" --protocol strict --seeds "${SEEDS:-3}" --epochs "${EPOCHS:-100}" --jobs "${JOBS:-1}")
 
