@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The evaluation behind docs/long-memory.md. Finished runs are reused, so the same command resumes it.
+# The evaluation behind docs/long-memory-results.md. Finished runs are reused, so the same command resumes it.
 set -euo pipefail
 
 SECTIONS="simulated hidden cicids lanl ablation tune tune-cicids tune-lanl ablation-lanl report"
