@@ -146,14 +146,11 @@ class Problem:
         return with_label_features(self.dataset.windows[position], known, self.roster)
 
     def _scaled(self, window: Window) -> Snapshot:
-        (active, features), kinds = window.node_features.shape, len(self.roster.schema.kinds)
-        x = np.zeros((active + kinds, features + kinds), np.float32)
-        x[:active, :features] = self.scaler.nodes(window.node_features)
-        x[np.arange(len(x)), features + np.append(self.roster.kinds[window.nodes], np.arange(kinds))] = 1
-        edges, features = window.edge_features.shape
-        attributes = np.zeros((edges, features + len(self.roster.schema.relations)), np.float32)
-        attributes[:, :features] = self.scaler.edges(window.edge_features)
-        attributes[np.arange(edges), window.relation.astype(np.int64) + features] = 1
+        schema, active = self.roster.schema, len(window.nodes)
+        # The last rows stand for an idle node of each kind.
+        kinds = np.append(self.roster.kinds[window.nodes], np.arange(len(schema.kinds)))
+        x = _with_one_hot(self.scaler.nodes(window.node_features), kinds, len(schema.kinds))
+        attributes = _with_one_hot(self.scaler.edges(window.edge_features), window.relation, len(schema.relations))
         row_of = np.empty(len(self.roster), np.int64)
         row_of[window.nodes] = np.arange(active)
         return Snapshot(
@@ -206,6 +203,15 @@ class Problem:
             if _bytes_held(value) <= (LARGEST_KEPT_PAST if isinstance(value, Past) else self._cache.maxsize):
                 self._cache[key] = value
         return value
+
+
+def _with_one_hot(features: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """A row for each of `classes`. Those past the end of `features` hold zeros there."""
+    rows, width = features.shape
+    table = np.zeros((len(classes), width + count), np.float32)
+    table[:rows, :width] = features
+    table[np.arange(len(classes)), classes.astype(np.int64) + width] = 1
+    return table
 
 
 def _read_only(view: Ints) -> Ints:

@@ -18,7 +18,7 @@ from benchmark.models.blocks.edges import Edges
 def pair_scores(edges: Edges, attributes: Tensor, z: Tensor, ends: Tensor, weight: Tensor, a: Tensor) -> Tensor:
     """[m] `a . hidden`"""
     if _takes_pairs(edges, attributes, z, ends, weight, 2) and cpu.takes((a, weight.shape[:1])):
-        return _PairScores.tensor(edges, attributes, z, ends, weight, a)
+        return _PairLayer.tensor("pair_scores", (edges.count,), edges, attributes, z, ends, weight, a)
     at_v, at_u = ends.chunk(2, 1)
     return _hidden(edges, attributes, z, at_v, at_u, weight).mv(a)
 
@@ -32,7 +32,7 @@ def gated_sum(
     """
     d = weight.shape[0]
     if _takes_pairs(edges, attributes, z, ends, weight, 3) and cpu.takes((gate, (d + 1,)), (message_weight, (d, d))):
-        return _GatedSum.tensor(edges, attributes, z, ends, weight, gate, message_weight)
+        return _PairLayer.tensor("gated_sum", (len(z), d + 1), edges, attributes, z, ends, weight, gate, message_weight)
     at_v, at_u, of_source = ends.chunk(3, 1)
     hidden = _hidden(edges, attributes, z, at_v, at_u, weight)
     messages = edges.source.gather(of_source).addmm(hidden, message_weight.T).relu()
@@ -78,41 +78,24 @@ def _with_ones(rows: Tensor) -> Tensor:
     return pad(rows, (0, 1), value=1.0)
 
 
-def _pair_layer_backward(kernel: str, ctx: Any, grad: Tensor) -> Any:
-    edges, (attributes, z, ends, *weights) = ctx.edges, ctx.saved_tensors
-    by_edge = z.new_empty(len(attributes), z.shape[1] + ends.shape[1] - len(weights[0]))
-    to_nodes, to_weights = (z.new_empty(z.shape), z.new_empty(ends.shape)), [z.new_empty(w.shape) for w in weights]
-    cpu.run(kernel, *edges.by_destination, *ctx.saved_tensors, grad, by_edge, *to_nodes, *to_weights)
-    cpu.run("add_to_sources", *edges.source.groups, by_edge, *to_nodes)
-    return None, None, *to_nodes, *to_weights
-
-
-class _PairScores(cpu.Fused):
+class _PairLayer(cpu.Fused):
     @staticmethod
-    def forward(ctx: Any, edges: Edges, *inputs: Tensor) -> Tensor:
-        out = torch.empty(edges.count)
-        cpu.run("pair_scores", *edges.ends, *inputs, out)
-        ctx.edges = edges
+    def forward(ctx: Any, kernel: str, shape: tuple[int, ...], edges: Edges, *inputs: Tensor) -> Tensor:
+        out, one_for_each_edge = torch.empty(shape), len(shape) == 1
+        cpu.run(kernel, *(edges.ends if one_for_each_edge else edges.by_destination), *inputs, out)
+        ctx.kernel, ctx.edges = kernel, edges
         ctx.save_for_backward(*inputs)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        return _pair_layer_backward("pair_scores_backward", ctx, grad)
-
-
-class _GatedSum(cpu.Fused):
-    @staticmethod
-    def forward(ctx: Any, edges: Edges, *inputs: Tensor) -> Tensor:
-        out = torch.empty(edges.destination.size, len(inputs[-1]) + 1)
-        cpu.run("gated_sum", *edges.by_destination, *inputs, out)
-        ctx.edges = edges
-        ctx.save_for_backward(*inputs)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        return _pair_layer_backward("gated_sum_backward", ctx, grad)
+        edges, inputs = ctx.edges, ctx.saved_tensors
+        attributes, z, ends, weight = inputs[:4]
+        by_edge = z.new_empty(len(attributes), z.shape[1] + ends.shape[1] - len(weight))
+        to_inputs = [z.new_empty(each.shape) for each in inputs[1:]]
+        cpu.run(f"{ctx.kernel}_backward", *edges.by_destination, *inputs, grad, by_edge, *to_inputs)
+        cpu.run("add_to_sources", *edges.source.groups, by_edge, *to_inputs[:2])
+        return None, None, None, None, *to_inputs
 
 
 class _AttendedSum(cpu.Fused):

@@ -15,7 +15,7 @@ from benchmark.models.blocks.kernels.products import (
     turned,
     zeros,
 )
-from benchmark.models.blocks.kernels.vectors import add_scaled, copy, dot, exp, f32, sigmoid
+from benchmark.models.blocks.kernels.vectors import add_scaled, clear, copy, dot, exp, f32, sigmoid
 
 TILE = 48
 """Rows whose gates stay in the cache for all steps."""
@@ -145,8 +145,7 @@ def _attend(first: int, end: int, items: Array, queries: Array, bias: Array, sha
             for step in range(len(items)):
                 share[step] = exp(share[step] - highest)
                 total += share[step]
-            for j in range(out.shape[2]):
-                out[row, head, j] = 0
+            clear(out[row, head])
             for step in range(len(items)):
                 share[step] /= total
                 add_scaled(share[step], items[step, row], out[row, head])
@@ -176,15 +175,13 @@ def _attend_backward(
 ) -> None:
     for row in range(first, end):
         for step in range(len(items)):
-            for j in range(items.shape[2]):
-                to_items[step, row, j] = 0
+            clear(to_items[step, row])
         for head in range(grad.shape[1]):
             share, to_score, mean = shares[row, head], to_scores[row, head], f32(0)
             for step in range(len(items)):
                 to_score[step] = dot(grad[row, head], items[step, row])
                 mean += share[step] * to_score[step]
-            for j in range(items.shape[2]):
-                to_queries[row, head, j] = 0
+            clear(to_queries[row, head])
             for step in range(len(items)):
                 to_score[step] = share[step] * (to_score[step] - mean)
                 add_scaled(to_score[step], items[step, row], to_queries[row, head])
