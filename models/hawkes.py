@@ -14,7 +14,7 @@ from torch.nn.utils import parameters_to_vector
 from benchmark.datasets.rules import Task
 from benchmark.datasets.schema import Schema
 from benchmark.models.blocks.dense import Linear
-from benchmark.models.hawkes_inputs import CAMPAIGN_WIDTH, EVENTS, SCALES, Inputs, Reader
+from benchmark.models.hawkes_inputs import CAMPAIGN_WIDTH, DAILY, EVENTS, SCALES, Inputs, Reader
 from benchmark.models.hawkes_layers import (
     AGAIN,
     CARRIES_ON,
@@ -35,7 +35,7 @@ from benchmark.models.snapshot import node_inputs
 
 WHO = {"unprovoked": 0.05, "carries_on": 0.5, "pivots": 0.1}
 HOST = {"attacks": 0.5, "anywhere": 0.1, "popular": 0.1, "victim": 0.1, "again": 0.1, "leaving": 0.5, "entering": 0.5}
-WHERE = {"anywhere": 0.2, "popular": 0.2, "victim": 0.2, "usual": 0.2, "own_victim": 0.2, "again": 0.2}
+WHERE = {"anywhere": 0.2, "popular": 0.2, "victim": 0.2, "usual": 0.2, "own_victim": 0.2, "again": 0.2, "daily": 0.05}
 """The terms of the intensity, each with its weight before training."""
 
 LEAST_INTENSITY = 1e-20
@@ -141,7 +141,8 @@ class Hawkes(NeuralModel):
         nodes = self._nodes(inputs, self._campaign(inputs, h), gates[: len(WHO)], kernels)
         z = p.index_select(0, row_of) + _at(self.as_source, h, source) + _at(self.as_destination, h, destination)
         terms = _pair_terms(inputs, nodes, table, kernels, row_of, source, destination)
-        pairs = (self.pair_gates(silu(bounded(z))) * terms).sum(0)
+        daily = (table[:, DAILY].expm1() * self.settings.excitation).index_select(0, row_of)
+        pairs = (self.pair_gates(silu(bounded(z))) * torch.stack([*terms, daily])).sum(0)
         hosts = self._hosts(inputs, nodes, gates[len(WHO) :], pairs[:live], past.roster.hosts)
 
         hosts, pairs = ((each + LEAST_INTENSITY).log() for each in (hosts, pairs))
@@ -159,19 +160,27 @@ class Hawkes(NeuralModel):
         weights = torch.cat([layer.weight.flatten() for layer in self._layers])
         total: Tensor = self.settings.penalty / 2 * weights.dot(weights)
         for task in tasks:
-            logits, truth = (scores.hosts, labels.hosts) if task == "node" else self._judged_pairs(scores, labels)
-            total = total + binary_cross_entropy_with_logits(logits, truth, reduction="sum") * self._task_weights[task]
+            logits, truth, weight = (
+                self._pairs(scores, labels) if task == "edge" else (scores.hosts, labels.hosts, None)
+            )
+            likelihood = binary_cross_entropy_with_logits(logits, truth, weight, reduction="sum")
+            total = total + likelihood * self._task_weights[task]
         return total
 
-    def _judged_pairs(self, scores: Scores, labels: Labels) -> tuple[Tensor, Tensor]:
-        # Keeping one negative in w multiplies the odds of an attack among the kept candidates by w.
-        logits = scores.edges + (math.log(labels.negative_weight) if self.settings.sampling_correction else 0.0)
+    def _pairs(self, scores: Scores, labels: Labels) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Logits, labels and weights. An offset to the logits would be biased: the labels decide how many are kept."""
+        negative_weight = labels.negative_weight if self.settings.sampling_correction else 1.0
+        weight = torch.where(labels.edges > 0, 1.0, negative_weight)
         if not isinstance(scores, TrainingScores):
-            return logits, labels.edges
+            return scores.edges, labels.edges, weight
         # A sample says little about the top of the ranking. It holds every positive, so it labels each live pair.
-        live = len(scores.live)
-        truth, others = logits.new_zeros(live + 1).index_add_(0, scores.live_row, labels.edges), scores.live_row == live
-        return torch.cat([scores.live, logits[others]]), torch.cat([truth[:live], labels.edges[others]])
+        live, others = len(scores.live), scores.live_row == len(scores.live)
+        truth = weight.new_zeros(live + 1).index_add_(0, scores.live_row, labels.edges)[:live]
+        return (
+            torch.cat([scores.live, scores.edges[others]]),
+            torch.cat([truth, labels.edges[others]]),
+            torch.cat([torch.ones_like(truth), weight[others]]),
+        )
 
     def score_many(self, samples: Iterable[tuple[Past, Candidates]]) -> Iterator[Scores]:
         parameters = dict(self.named_parameters())
@@ -184,13 +193,13 @@ class Hawkes(NeuralModel):
 
     def _nodes(self, inputs: Inputs, campaign: Tensor, who: Sequence[Tensor], kernels: Tensor) -> Nodes:
         """Who carries the campaign out, and whom does it go for?"""
-        attacked, uniform, (unprovoked, carries_on, pivots, repeats) = inputs.attacked, inputs.usual[0], campaign
+        attacked, (unprovoked, carries_on, pivots, repeats) = inputs.attacked, campaign
         sent, received = (kernels.T @ inputs.attacks).view(kernels.shape[1], 2, len(attacked)).unbind(1)
 
         def everywhere(values: Tensor) -> Tensor:
-            return torch.zeros_like(uniform).index_copy(0, attacked, values)
+            return torch.zeros_like(inputs.seen).index_copy(0, attacked, values)
 
-        attacks = who[0] * (uniform[0] * unprovoked) + who[1] * everywhere(sent[CARRIES_ON] * carries_on)
+        attacks = who[0] * (inputs.uniform * unprovoked) + who[1] * everywhere(sent[CARRIES_ON] * carries_on)
         return Nodes(
             attacks=attacks + who[2] * everywhere(received[PIVOTS] * pivots),
             victim=everywhere(received[VICTIM] / (inputs.network_attacks @ kernels[:, VICTIM] + 1)),
@@ -201,7 +210,7 @@ class Hawkes(NeuralModel):
 
     def _hosts(self, inputs: Inputs, nodes: Nodes, gates: Sequence[Tensor], live: Tensor, hosts: int) -> Tensor:
         attacks, anywhere, popular, victim, again, leaving, entering = gates
-        attraction = anywhere * inputs.usual[0] + popular * inputs.usual[1] + victim * nodes.victim
+        attraction = anywhere * inputs.uniform + popular * inputs.popularity + victim * nodes.victim
         expected = nodes.attacks[:hosts].dot(inputs.seen[:hosts])
         total = attacks * nodes.attacks + expected * attraction + again * nodes.again
         if self.messages:
@@ -227,19 +236,19 @@ class Hawkes(NeuralModel):
 
 def _pair_terms(
     inputs: Inputs, nodes: Nodes, table: Tensor, kernels: Tensor, row_of: Tensor, source: Tensor, destination: Tensor
-) -> Tensor:
-    """[len(WHERE), pairs] where will it go?"""
-    earlier, (uniform, popularity, per_event) = kernels.T @ table[:, :SCALES].expm1().T, inputs.usual
+) -> list[Tensor]:
+    """Where will it go? A term for each but the last of `WHERE`."""
+    earlier = kernels.T @ table[:, :SCALES].expm1().T
     own_victim, again = (earlier[kernel].index_select(0, row_of) for kernel in (OWN_VICTIM, AGAIN))
     shares = (
-        uniform[:1].expand(len(source)),
-        popularity.index_select(0, destination),
+        inputs.uniform.expand(len(source)),
+        inputs.popularity.index_select(0, destination),
         nodes.victim.index_select(0, destination),
-        table[:, EVENTS].expm1().index_select(0, row_of) * per_event.index_select(0, source),
+        table[:, EVENTS].expm1().index_select(0, row_of) * inputs.per_event.index_select(0, source),
         own_victim / (nodes.sent.index_select(0, source) + 1),
     )
     attacks = nodes.attacks.index_select(0, source)
-    return torch.stack([*(attacks * share for share in shares), again * nodes.repeats])
+    return [*(attacks * share for share in shares), again * nodes.repeats]
 
 
 def _at(layer: nn.Linear, h: Tensor, nodes: Tensor) -> Tensor:

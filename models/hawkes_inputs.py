@@ -26,8 +26,8 @@ SHORT_ATTACKS = 2
 """The half-lives that have faded within six windows."""
 
 SCALES = len(HALF_LIVES)
-EVENTS = len(ATTACKS) + TRAFFIC.index("events_mean")
-"""The column in the table of pairs."""
+DAILY, EVENTS = map((*ATTACKS, *TRAFFIC).index, ("attacks_daily", "events_mean"))
+"""Columns in the table of pairs."""
 SENT, REACHED = map(NODE_MEMORY_COLUMNS.index, ("source_events_mean", "destination_active"))
 
 CAMPAIGN_COLUMNS = (
@@ -57,8 +57,12 @@ class Inputs(NamedTuple):
     """[SCALES, 2 * attacked] unscaled: those that they sent, then those that they received."""
     seen: Tensor
     """[nodes] 1.0 for a node with any past. Counting these keeps scores free of hosts that the log names only later."""
-    usual: Tensor
-    """[3, nodes] one over the nodes seen, the share of the windows in which nodes were reached, and 1 / events sent."""
+    uniform: Tensor
+    """[1] 1 / (the nodes seen + 1)"""
+    popularity: Tensor
+    """[nodes] each node's share of the windows in which nodes were reached."""
+    per_event: Tensor
+    """[nodes] 1 / the events that a node sends in a window."""
     live: Tensor
     """[2, live pairs] sources and destinations."""
     pairs: Tensor
@@ -77,7 +81,7 @@ class Reader:
         self._hidden = {
             *(() if long_attacks else ATTACKS[SHORT_ATTACKS:]),
             *(() if long_traffic else (*TRAFFIC, *NEW_PEERS)),
-            *(() if time_of_day else NETWORK_COLUMNS[-2:]),
+            *(() if time_of_day else ("attacks_daily", *NETWORK_COLUMNS[-2:])),
         }
         self._kept: WeakKeyDictionary[Past, Inputs] = WeakKeyDictionary()
 
@@ -92,11 +96,10 @@ class Reader:
         # Windows and not events: a few servers take most events, and would lead every ranking.
         reached = nodes[:, REACHED].expm1()
         popularity = reached / (reached.sum() + FEW_EVENTS)
-        uniform = (1 / (seen.sum() + 1)).expand(len(seen))
-        usual = torch.stack([uniform, popularity, 1 / (nodes[:, SENT].expm1() + FEW_EVENTS)])
+        shares = 1 / (seen.sum(0, keepdim=True) + 1), popularity, 1 / (nodes[:, SENT].expm1() + FEW_EVENTS)
         attacked = nodes[:, : 2 * len(ATTACKS)].amax(1).nonzero().squeeze(1)
         by_role = nodes[attacked, : 2 * len(ATTACKS)].view(-1, 2, len(ATTACKS))[..., :SCALES].expm1()
-        of_nodes = nodes, attacked, by_role.permute(2, 1, 0).flatten(1), seen, usual
+        of_nodes = nodes, attacked, by_role.permute(2, 1, 0).flatten(1), seen, *shares
         pairs = values.index_select(0, row_of), *live.unique(return_inverse=True)
         inputs = Inputs(_campaign(network), network[:SCALES].expm1(), *of_nodes, live, *pairs)
         if (len(self._kept) + 1) * sum(each.nbytes for each in inputs) <= MOST_BYTES_KEPT:

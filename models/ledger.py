@@ -54,11 +54,15 @@ class Ledger:
         features: Floats = _activity(*self._table, self._clock, bounds, items, whole)
         return features
 
-    def fading_sums(self, items: Ints, end: int, target: int) -> Floats:
-        """[items, half-lives + 1] sums over the windows before `end` as seen from `target`, then 1 / the last age."""
-        starts, ends, position, _ = self._table
+    def fading_sums(self, items: Ints, end: int, target: int, ages: Ints) -> Floats:
+        """[items, half-lives + 2] of the windows before `end`, as seen from `target`.
+
+        A sum for each half-life, 1 / the last age, and the mean amount at `ages`.
+        """
         now = self._clock[target]
-        sums: Floats = _fade(starts, ends, position, self._sums, self._clock, self._half_lives, items, end, now)
+        at_ages = np.searchsorted(self._clock, now - ages)
+        at_ages[self._clock[at_ages] != now - ages] = end
+        sums: Floats = _fade(*self._table, self._sums, self._clock, self._half_lives, items, end, now, at_ages)
         return sums
 
     @cached_property
@@ -157,14 +161,16 @@ def _fade(
     starts: Ints,
     ends: Ints,
     position: Positions,
+    total: Floats,
     sums: Floats,
     clock: Ints,
     lives: Doubles,
     items: Ints,
     end: int,
     now: int,
+    at_ages: Ints,
 ) -> Floats:
-    features = np.zeros((len(items), len(lives) + 1), np.float32)
+    features = np.zeros((len(items), len(lives) + 2), np.float32)
     for index, item in enumerate(items):
         row = _first_from(position, starts[item], ends[item], end) - 1
         if row >= starts[item]:
@@ -172,5 +178,10 @@ def _fade(
             for scale, life in enumerate(lives):
                 faded = sums[row, scale] * np.exp2((1 - age) / life)
                 features[index, scale] = faded if faded > NEGLIGIBLE else 0.0
-            features[index, -1] = 1 / age
+            features[index, -2] = 1 / age
+            for window in at_ages:
+                found = _first_from(position, starts[item], row + 1, window)
+                if found <= row and position[found] == window:
+                    amount = total[found] - (total[found - 1] if found > starts[item] else 0)
+                    features[index, -1] += amount / len(at_ages)
     return features

@@ -10,12 +10,11 @@ from torch import Tensor
 
 from benchmark.datasets.schema import Ints, Schema
 from benchmark.models.history import History
-from benchmark.models.memory import ATTACKS, NEW_PEERS, ROLES, TRAFFIC
+from benchmark.models.memory import ATTACKS, DAY, NEW_PEERS, ROLES, TRAFFIC
 from benchmark.models.memory_index import distinct
 from benchmark.models.past import Past
 from benchmark.models.snapshot import Snapshot, edge_inputs, node_inputs
 
-DAY = 86_400
 LAGS = ("last", "before_last", "mean")
 MOST_RECALLED_ATTACKS = 4096
 
@@ -30,7 +29,8 @@ def node_columns(schema: Schema) -> tuple[str, ...]:
 
 
 def pair_columns(schema: Schema) -> tuple[str, ...]:
-    return (*ATTACKS, *TRAFFIC, *(f"{lag}:{name}" for lag in LAGS for name in edge_inputs(schema)), "is_loop")
+    attributes = (*edge_inputs(schema), *(f"is_{relation.name}" for relation in schema.relations))
+    return (*ATTACKS, *TRAFFIC, *(f"{lag}:{name}" for lag in LAGS for name in attributes), "is_loop")
 
 
 class Pairs(NamedTuple):
@@ -71,7 +71,7 @@ def pair_table(past: Past, source: Tensor, destination: Tensor) -> Pairs:
 
 
 def live_pairs(past: Past, *, attacked: bool = True) -> tuple[Tensor, Tensor]:
-    """The sources and destinations of the last window's candidate pairs, and of those of the latest known attacks."""
+    """The ends of the pairs with traffic of a forecast relation in the last window, and of the latest known attacks."""
     last, roster, latest = past.snapshots[-1], past.roster, slice(-MOST_RECALLED_ATTACKS, None)
     nodes, source, destination, relation = (
         column.cpu().numpy() for column in (last.nodes, last.source, last.destination, last.relation)
@@ -91,12 +91,13 @@ def lags(sequence: Tensor) -> Tensor:
 
 
 def _edge_features(snapshot: Snapshot, keys: Tensor) -> Tensor:
-    """The features of these pairs in one snapshot, summed over its relations, or zeros."""
-    if not len(snapshot.e):
-        return snapshot.e.new_zeros(len(keys), snapshot.e.shape[1])
+    """The attributes of these pairs in one snapshot, summed over its relations, or zeros."""
+    e = snapshot.attributes
+    if not len(e):
+        return e.new_zeros(len(keys), e.shape[1])
     if snapshot not in _BY_PAIR:
         ends = snapshot.nodes[snapshot.destination] * len(snapshot.roster) + snapshot.nodes[snapshot.source]
-        (present, pair), e = ends.unique_consecutive(return_inverse=True), snapshot.e
+        present, pair = ends.unique_consecutive(return_inverse=True)
         merged = e if len(present) == len(e) else e.new_zeros(len(present), e.shape[1]).index_add_(0, pair, e)
         _BY_PAIR[snapshot] = present, merged
     present, features = _BY_PAIR[snapshot]

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 HALF_LIVES = (0.5, 2, 8, 32, 128, 512, math.inf)
 SPANS = (6, 48)
+DAY, RECALLED_DAYS = 86_400, 7
 
-ATTACKS = (*(f"attacks_{life}" for life in HALF_LIVES), "attack_recency")
+ATTACKS = (*(f"attacks_{life}" for life in HALF_LIVES), "attack_recency", "attacks_daily")
 TRAFFIC = (
     "events_last",
     "events_before_last",
@@ -97,7 +98,8 @@ class Memory:
 
     def _recall(self, items: Ints) -> Recall:
         index = self._archive._index
-        attacks = index.attacks.fading_sums(items.ravel(), self._labels_end, self._target)
+        days = np.arange(1, RECALLED_DAYS + 1) * DAY / self._archive._dataset.roster.schema.window_seconds
+        attacks = index.attacks.fading_sums(items.ravel(), self._labels_end, self._target, days.round().astype(int))
         traffic = index.traffic.activity(items.ravel(), self._target, SPANS, index.network)
         return Recall(self._tensor(attacks, items), self._tensor(traffic, items))
 

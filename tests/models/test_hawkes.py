@@ -51,11 +51,33 @@ def test_an_attack_long_ago_raises_its_pair_and_its_hosts(settings, remembers):
     assert (scores[1] - scores[0] > 0.1).tolist() == [remembers] * 3
 
 
-def test_the_loss_is_the_likelihood_of_all_live_pairs_and_of_the_sample_of_the_rest():
+@pytest.mark.parametrize(("variant", "stands_out"), [(None, True), ("no-time-of-day", False), ("no-excitation", False)])
+def test_a_pair_attacked_at_the_same_time_each_day_stands_out_at_that_time(variant, stands_out):
+    data = toy_dataset("hosts", windows=100)
+    data = replace(data, roster=replace(data.roster, schema=replace(data.roster.schema, window_seconds=3600)))
+    problem = Problem(replace(data, attacks=Attacks(*np.array([[day * 24, 2, 7, 0, 1] for day in range(4)]).T)))
+    model, pair = make(problem, **ABLATIONS.get(variant, {})), Candidates(*torch.tensor([[2], [7], [0]]))
+    early, due, late = (model.score(problem.past(target, 6), pair).edges for target in (95, 96, 97))
+    assert bool(due > max(early, late) + 0.5) == stands_out
+
+
+@pytest.mark.parametrize("live_negatives", [True, False])
+def test_the_loss_on_a_sample_is_on_average_the_likelihood_of_all_candidates(live_negatives):
     problem = Problem(toy_dataset("hosts", hosts=20, edges=40))
-    model, whole = make(problem, penalty=0), problem.example(20, 6)
+    model, whole = make(problem, penalty=0, live_negatives=live_negatives), problem.example(20, 6)
+    logits = model.score(whole.past, whole.candidates).edges
+    samples = [problem.training_example(20, 6, np.random.default_rng(seed)) for seed in range(200)]
+    assert samples[0].labels.negative_weight > 5
+    with torch.no_grad():
+        losses = torch.stack([model.loss(model(past, sampled), labels, ["edge"]) for past, sampled, labels in samples])
+    expected = binary_cross_entropy_with_logits(logits, whole.labels.edges, reduction="sum")
+    assert abs(losses.mean() - expected) < 3 * losses.std() / math.sqrt(len(samples)) < 0.02 * expected
+
+
+def test_the_loss_covers_each_live_pair_once_whether_it_is_sampled_or_not():
+    problem = Problem(toy_dataset("hosts", hosts=20, edges=40))
+    model, whole = make(problem, penalty=0, sampling_correction=False), problem.example(20, 6)
     past, sampled, labels = problem.training_example(20, 6, np.random.default_rng(0))
-    assert labels.negative_weight * (labels.edges == 0).sum() == pytest.approx((whole.labels.edges == 0).sum())
 
     def listed(source, destination):
         return problem.roster.pair_keys(source.numpy(), destination.numpy())
@@ -63,7 +85,6 @@ def test_the_loss_is_the_likelihood_of_all_live_pairs_and_of_the_sample_of_the_r
     keys, logits = problem.candidate_keys(20), model.score(past, whole.candidates).edges
     live, kept = np.isin(keys, listed(*live_pairs(past))), np.isin(keys, listed(sampled.source, sampled.destination))
     assert all(each.any() for each in (live & kept, live & ~kept, kept & ~live))
-    logits[~live] += math.log(labels.negative_weight)
     expected = binary_cross_entropy_with_logits(logits[live | kept], whole.labels.edges[live | kept], reduction="sum")
     assert_close(model.loss(model(past, sampled), labels, ["edge"]), expected)
 

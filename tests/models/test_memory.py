@@ -19,8 +19,9 @@ CPU = torch.device("cpu")
 
 
 def two_captures(shape):
-    """70 windows, with a night of 30 after the first 25."""
+    """70 windows of two hours, with a gap of 30 after the first 25."""
     data = toy_dataset(shape, hosts=5, windows=70, edges=6)
+    data = replace(data, roster=replace(data.roster, schema=replace(data.roster.schema, window_seconds=7200)))
     return replace(data, clock=data.clock + 30 * (np.arange(70) >= 25), captures=(range(25), range(25, 70)))
 
 
@@ -49,7 +50,8 @@ def amounts_by_window(data):
 
 def naive_attacks(amounts, ages):
     sums = [sum(x * 0.5 ** ((age - 1) / life) for x, age in zip(amounts, ages, strict=False)) for life in HALF_LIVES]
-    return [*sums, 1 / min((age for x, age in zip(amounts, ages, strict=False) if x), default=math.inf)]
+    daily = sum(x for x, age in zip(amounts, ages, strict=False) if age % 12 == 0 and age <= 7 * 12) / 7
+    return [*sums, 1 / min((age for x, age in zip(amounts, ages, strict=False) if x), default=math.inf), daily]
 
 
 def naive_traffic(amounts, network, ages):
@@ -75,7 +77,7 @@ def test_features_equal_naive_sums(shape, monkeypatch):
     nodes, archive, series = len(data.roster), Archive(data, CPU), amounts_by_window(data)
     roles = [(node, role) for node in range(nodes) for role in ("source", "destination")]
     pairs = [(u, v) for u in range(nodes) for v in range(nodes)]
-    for target, labels_end in ((70, 70), (0, 0), (26, 25), (1, 1), (25, 0), (61, 57)):
+    for target, labels_end in ((70, 70), (0, 0), (26, 25), (1, 1), (25, 0), (61, 57), (55, 40)):
         ages = (np.append(data.clock, data.clock[-1] + 1)[target] - data.clock[:target]).tolist()
         events, attacks, new = series[0][:target], series[1][:labels_end], series[2][:target]
         network = [window["network"] for window in events]
@@ -141,6 +143,8 @@ def test_lagged_pair_features_are_those_of_the_snapshots():
     events, columns = events[:, candidates.source, candidates.destination], pair_columns(past.roster.schema)
     for name, expected in (("last", events[-1]), ("before_last", events[-2]), ("mean", events.mean(0))):
         assert_close(values[row_of, columns.index(f"{name}:events")], expected)
+    assert_close(values[row_of, columns.index("last:is_does")], (events[-1] > 0).float())
+    assert not values[row_of, columns.index("last:is_flow")].any()
 
     live = set(past.roster.pair_keys(*(end.numpy() for end in live_pairs(past))))
     attacked = past.roster.pair_keys(past.attacks.source, past.attacks.destination)
