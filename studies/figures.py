@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from benchmark.cli.summary import mean_and_deviation
+from benchmark.cli.summary import decimals, mean_and_deviation
 from benchmark.study_records import Table
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def mean(runs: Runs, metric: str) -> float | None:
 
 
 def shown(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.4f}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
+    return "n/a" if value is None else f"{value:.{decimals(value)}f}"
 
 
 def metric_table(title: str, labels: Sequence[str], rows: Mapping[Any, Runs], metrics: Mapping[str, str]) -> Table:

@@ -12,11 +12,15 @@ if TYPE_CHECKING:
 COLUMNS = {"AP": "ap", "AUC": "auc", "Hits@10": "hits_at_10", "onset AP": "onset_ap"}
 
 
+def decimals(value: float) -> int:
+    return 3 + sum(0 < abs(value) < bound for bound in (1e-2, 1e-3, 1e-4))
+
+
 def mean_and_deviation(results: Sequence["RunResult"], metric: str) -> str:
     values = [result.metrics[metric] for result in results if metric in result.metrics]
     if not values:
         return "n/a"
-    digits = 3 + sum(0 < abs(fmean(values)) < bound for bound in (1e-2, 1e-3, 1e-4))
+    digits = decimals(fmean(values))
     return f"{fmean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
 
 

@@ -56,7 +56,9 @@ class Contender:
 
     @property
     def tuned_by(self) -> set[str]:
-        return {run.data.tags["tuned"] for run in self.runs if "tuned" in run.data.tags}
+        """Studies can share a winner, and the tag `tuned` names only the last."""
+        tags = (tag for run in self.runs if "tuned" in run.data.tags for tag in run.data.tags)
+        return {tag.removeprefix("study.") for tag in tags if tag.startswith("study.tune-")}
 
     @property
     def card(self) -> dict[str, Any]:

@@ -70,6 +70,14 @@ def test_studies_add_one_board_for_their_winners_and_none_for_their_cells():
     }
 
 
+def test_a_winner_that_a_later_study_reuses_stays_on_the_earlier_board():
+    first = {"tuned": "tune-1", "study.tune-1": "role=winner"}
+    both = first | {"tuned": "tune-2", "study.tune-2": "role=winner"}
+    boards = boards_of(contenders([run("ac-ode", {"hidden": 32}, tags=both), run("tgat", {"hidden": 128}, tags=first)]))
+    found = {board.tuned_by: sorted(board.contenders) for board in boards}
+    assert found == {"tune-1": ["ac-ode", "tgat"], "tune-2": ["ac-ode"]}
+
+
 def test_a_failed_seed_is_named_on_its_board_alone():
     finished = contenders([run("tgat", epochs=2), run("tgat", epochs=5)])
     boards = boards_of(
