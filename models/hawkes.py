@@ -167,7 +167,7 @@ class Hawkes(NeuralModel):
             total = total + likelihood * self._task_weights[task]
         return total
 
-    def _pairs(self, scores: Scores, labels: Labels) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _pairs(self, scores: Scores, labels: Labels) -> tuple[Tensor, Tensor, Tensor]:
         """Logits, labels and weights. An offset to the logits would be biased: the labels decide how many are kept."""
         negative_weight = labels.negative_weight if self.settings.sampling_correction else 1.0
         weight = torch.where(labels.edges > 0, 1.0, negative_weight)

@@ -13,7 +13,7 @@ from benchmark.models.history import History
 from benchmark.models.memory import ATTACKS, DAY, NEW_PEERS, ROLES, TRAFFIC
 from benchmark.models.memory_index import distinct
 from benchmark.models.past import Past
-from benchmark.models.snapshot import Snapshot, edge_inputs, node_inputs
+from benchmark.models.snapshot import Snapshot, attribute_columns, node_inputs
 
 LAGS = ("last", "before_last", "mean")
 MOST_RECALLED_ATTACKS = 4096
@@ -29,8 +29,7 @@ def node_columns(schema: Schema) -> tuple[str, ...]:
 
 
 def pair_columns(schema: Schema) -> tuple[str, ...]:
-    attributes = (*edge_inputs(schema), *(f"is_{relation.name}" for relation in schema.relations))
-    return (*ATTACKS, *TRAFFIC, *(f"{lag}:{name}" for lag in LAGS for name in attributes), "is_loop")
+    return (*ATTACKS, *TRAFFIC, *(f"{lag}:{name}" for lag in LAGS for name in attribute_columns(schema)), "is_loop")
 
 
 class Pairs(NamedTuple):

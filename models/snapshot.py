@@ -26,9 +26,14 @@ def edge_inputs(schema: Schema) -> tuple[str, ...]:
     return (*schema.edge_features, *EDGE_LABEL_FEATURES)
 
 
+def attribute_columns(schema: Schema) -> tuple[str, ...]:
+    """The columns of `Snapshot.attributes`."""
+    return (*edge_inputs(schema), *(f"is_{relation.name}" for relation in schema.relations))
+
+
 def edge_attributes(schema: Schema) -> int:
     """The width of `Snapshot.attributes`."""
-    return len(edge_inputs(schema)) + len(schema.relations)
+    return len(attribute_columns(schema))
 
 
 @dataclass(frozen=True, eq=False)

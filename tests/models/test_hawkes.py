@@ -78,6 +78,7 @@ def test_the_loss_covers_each_live_pair_once_whether_it_is_sampled_or_not():
     problem = Problem(toy_dataset("hosts", hosts=20, edges=40))
     model, whole = make(problem, penalty=0, sampling_correction=False), problem.example(20, 6)
     past, sampled, labels = problem.training_example(20, 6, np.random.default_rng(0))
+    assert labels.negative_weight * (labels.edges == 0).sum() == pytest.approx((whole.labels.edges == 0).sum())
 
     def listed(source, destination):
         return problem.roster.pair_keys(source.numpy(), destination.numpy())
